@@ -1,0 +1,1 @@
+"""The game's six pictures, and the script that draws them."""

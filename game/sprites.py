@@ -1,0 +1,106 @@
+"""The six pictures of the game: reading them, finding where they touch, and drawing a scene with them."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from game.rules import BIRD_SIZE, BIRD_X, GROUND_SIZE, GROUND_Y, PIPE_SIZE, SCREEN_SIZE, Pipe, Scene
+
+OUR_ASSETS = Path(__file__).resolve().parent.parent / "assets"
+BACKGROUND, GROUND, PIPE = "background-black.png", "base.png", "pipe-green.png"
+BIRDS = ("redbird-upflap.png", "redbird-midflap.png", "redbird-downflap.png")
+SIZES = {BACKGROUND: SCREEN_SIZE, GROUND: GROUND_SIZE, PIPE: PIPE_SIZE} | dict.fromkeys(BIRDS, BIRD_SIZE)
+
+
+class AssetError(ValueError):
+    """A folder of sprites cannot be used."""
+
+
+class Sprite:
+    """A picture with x as its first axis, like every array in this game."""
+
+    def __init__(self, picture: Image.Image) -> None:
+        self.image = picture.convert("RGBA").transpose(Image.Transpose.TRANSPOSE)
+        self.pixels = np.asarray(self.image)
+        self.solid = self.pixels[..., 3] > 127  # the faint half of a soft edge does not kill
+        self.visible = self.pixels[..., 3] > 0
+
+
+class Sprites:
+    """One set of art."""
+
+    def __init__(self, pictures: Mapping[str, Image.Image]) -> None:
+        black = Image.new("RGBA", SCREEN_SIZE, "black")
+        self.background = Sprite(Image.alpha_composite(black, pictures[BACKGROUND].convert("RGBA")))
+        self.ground = Sprite(pictures[GROUND])
+        self.lower_pipe = Sprite(pictures[PIPE])
+        self.upper_pipe = Sprite(pictures[PIPE].rotate(180))
+        self.birds = [Sprite(pictures[name]) for name in BIRDS]
+        self._empty_screen = self.background.image.convert("RGB")
+
+    def place_pipe(self, pipe: Pipe) -> Iterator[tuple[Sprite, int]]:
+        """The two halves of a pipe, each with its y."""
+        yield self.upper_pipe, pipe.top - PIPE_SIZE[1]
+        yield self.lower_pipe, pipe.bottom
+
+    def hits(self, wing: int, bird_y: int, pipe: Pipe, mask: str = "solid") -> bool:
+        """Whether a pixel of the bird lies on one of the pipe, counting those that are "solid" or "visible"."""
+        dx = pipe.x - BIRD_X
+        if not -PIPE_SIZE[0] < dx < BIRD_SIZE[0] or pipe.top <= bird_y <= pipe.bottom - BIRD_SIZE[1]:
+            return False
+        bird = getattr(self.birds[wing], mask)
+        for half, y in self.place_pipe(pipe):
+            on_bird, on_pipe = overlap(BIRD_SIZE, PIPE_SIZE, dx, y - bird_y)
+            if (bird[on_bird] & getattr(half, mask)[on_pipe]).any():
+                return True
+        return False
+
+    def draw(self, scene: Scene) -> np.ndarray:
+        """The scene as a new `uint8` array of shape (288, 512, 3)."""
+        placed = [(half, pipe.x, y) for pipe in scene.pipes for half, y in self.place_pipe(pipe)]
+        placed += [(self.ground, scene.ground_x, GROUND_Y), (self.birds[scene.wing], BIRD_X, scene.bird_y)]
+        screen = self._empty_screen.copy()
+        for sprite, x, y in placed:
+            screen.paste(sprite.image, (y, x), mask=sprite.image)
+        return np.array(screen)
+
+
+def overlap(
+    below: tuple[int, ...], above: tuple[int, ...], x: int, y: int
+) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
+    """Lay a box of size `above` at (x, y) on one of size `below`, and index what they share in each."""
+    left, top = max(x, 0), max(y, 0)
+    right, bottom = max(min(x + above[0], below[0]), left), max(min(y + above[1], below[1]), top)
+    return np.s_[left:right, top:bottom], np.s_[left - x : right - x, top - y : bottom - y]
+
+
+def load_sprites(folder: str | Path | None = None) -> Sprites:
+    """The art in a folder, by default our own. Games that use the same files share one copy."""
+    folder = Path(folder or OUR_ASSETS).resolve()
+    if not folder.is_dir():
+        raise AssetError(f"{folder} is not a folder. Name one that holds {', '.join(SIZES)}.")
+    if missing := [name for name in SIZES if not (folder / name).is_file()]:
+        raise AssetError(f"{folder} lacks {', '.join(missing)}. Copy what you do not replace from {OUR_ASSETS}.")
+    return _read_folder(folder, tuple((folder / name).stat().st_mtime_ns for name in SIZES))
+
+
+@lru_cache(maxsize=4)
+def _read_folder(folder: Path, _modified: tuple[int, ...]) -> Sprites:
+    return Sprites({name: _read_picture(folder / name, size) for name, size in SIZES.items()})
+
+
+def _read_picture(path: Path, size: tuple[int, int]) -> Image.Image:
+    try:
+        with Image.open(path) as picture:
+            if picture.size != size:
+                raise AssetError(f"{path} is {picture.width} x {picture.height}. Make it {size[0]} x {size[1]}.")
+            if picture.mode == "I;16":  # Pillow's `convert` clips 16-bit grey to white instead of scaling it
+                grey = np.asarray(picture)
+                alpha = np.where(grey == picture.info.get("transparency", -1), 0, 255)
+                return Image.fromarray(np.dstack([grey >> 8, alpha]).astype(np.uint8)).convert("RGBA")
+            return picture.convert("RGBA")
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise AssetError(f"{path} cannot be read as a picture ({error}). Save it again as a PNG.") from None
