@@ -14,6 +14,8 @@ from game.rules import BIRD_X, GROUND_Y, SCREEN_SIZE, Pipe, Scene
 from game.sprites import Sprite, Sprites, overlap
 
 FRAME_SIZE = 80
+MARGIN = 64  # in pixels of the screen: more than anything sticks out
+BLUR_REACH = 3  # in columns of the frame: more than resizing spreads a pixel
 Layer = tuple[slice, np.ndarray]  # some columns of the frame, and the brightness that a thing adds to them
 
 
@@ -36,57 +38,62 @@ class FrameMaker:
     def __init__(self, sprites: Sprites, smooth: bool) -> None:
         self.sprites = sprites
         self.smooth = smooth
-        self.along_x, self.along_y = _resize_matrices(smooth)
-        self.background = _grey_and_alpha(sprites.background)[0]
-        self.empty_frame = self.along_x @ self.background @ self.along_y
+        along_x, self.along_y = _resize_matrices(smooth)
+        background = _grey_and_alpha(sprites.background)[0]
+        self.empty_frame = along_x @ background @ self.along_y
+
+        # A margin that adds nothing to the frame spares us from clipping what sticks out of the screen.
+        self.along_x = np.pad(along_x, ((0, 0), (MARGIN, MARGIN)))
+        self.background = np.pad(background, ((MARGIN, MARGIN), (0, 0)), mode="edge")
+
         halves = [sprites.upper_pipe, sprites.lower_pipe]
         self.paints = {sprite: _grey_and_alpha(sprite) for sprite in [sprites.ground, *halves, *sprites.birds]}
         self.has_soft_edges = any((sprite.visible != sprite.solid).any() for sprite in halves + sprites.birds)
-        self.ground_has_holes = bool((sprites.ground.pixels[..., 3] < 255).any())
-        self.layers: dict[tuple[object, ...], Layer] = {}
+        self.background_varies = bool((background != background[0]).any())
+        self.ground_has_holes = bool((self.paints[sprites.ground][1] < 1).any())
+        self.layers: dict[tuple[Sprite, int, int], Layer] = {}
+        self.squashed_pipes: dict[Pipe, np.ndarray] = {}
 
     def __call__(self, scene: Scene) -> np.ndarray:
         """The frame of a scene in which the bird is alive."""
-        wing, bird_y, ground_x = scene.wing, scene.bird_y, scene.ground_x
-        if self.has_soft_edges and any(self.sprites.hits(wing, bird_y, pipe, "visible") for pipe in scene.pipes):
-            return shrink(self.sprites.draw(scene), self.smooth)  # layers that overlap do not add up
+        wing, bird_y = scene.wing, scene.bird_y
+        if self.ground_has_holes or (
+            self.has_soft_edges and any(self.sprites.hits(wing, bird_y, pipe, "visible") for pipe in scene.pipes)
+        ):
+            return shrink(self.sprites.draw(scene), self.smooth)  # things that show through each other do not add up
 
-        layers = [self._layer(self.sprites.ground, ground_x, GROUND_Y)]
-        layers += [self._layer(self.sprites.birds[wing], BIRD_X, bird_y)]
-        layers += [self._pipe_layer(pipe, ground_x if self.ground_has_holes else 0) for pipe in scene.pipes]
         frame = self.empty_frame.copy()
-        for columns, brightness in layers:
+        for columns, brightness in (
+            self._layer(self.sprites.ground, scene.ground_x, GROUND_Y),
+            self._layer(self.sprites.birds[wing], BIRD_X, bird_y),
+            *(self._pipe_layer(pipe) for pipe in scene.pipes if pipe.x < SCREEN_SIZE[0]),
+        ):
             frame[columns] += brightness
         return _stretch_to_bytes(frame)
 
     def _layer(self, sprite: Sprite, x: int, y: int) -> Layer:
         if (key := (sprite, x, y)) not in self.layers:
-            self.layers[key] = self._resize(*self._change(sprite, x, y))
+            self.layers[key] = self._narrow(self._squash(sprite, x, y, SCREEN_SIZE[1]), x)
         return self.layers[key]
 
-    def _pipe_layer(self, pipe: Pipe, ground_x: int) -> Layer:
-        if (key := (pipe, ground_x)) not in self.layers:
-            halves = [self._change(half, pipe.x, y) for half, y in self.sprites.place_pipe(pipe)]
-            (columns, _), _ = halves[0]
-            strip = np.zeros((columns.stop - columns.start, SCREEN_SIZE[1]))
-            for (_, rows), change in halves:
-                strip[:, rows] = change
-            ground_alpha = self.paints[self.sprites.ground][1]
-            strip[:, GROUND_Y:] *= 1 - ground_alpha[-ground_x:][columns, : SCREEN_SIZE[1] - GROUND_Y]
-            self.layers[key] = self._resize((columns, slice(None)), strip)
-        return self.layers[key]
+    def _pipe_layer(self, pipe: Pipe) -> Layer:
+        key = pipe if self.background_varies else Pipe(0, pipe.top, pipe.bottom)
+        if key not in self.squashed_pipes:
+            upper, lower = (self._squash(half, key.x, y, GROUND_Y) for half, y in self.sprites.place_pipe(key))
+            self.squashed_pipes[key] = upper + lower
+        return self._narrow(self.squashed_pipes[key], pipe.x)
 
-    def _change(self, sprite: Sprite, x: int, y: int) -> tuple[tuple[slice, slice], np.ndarray]:
-        """Where a sprite lies on the screen, and how much brighter than the background it makes each pixel."""
+    def _squash(self, sprite: Sprite, x: int, y: int, floor: int) -> np.ndarray:
+        """How much a sprite brightens the background above `floor`, resized along y."""
         grey, alpha = self.paints[sprite]
-        on_screen, on_sprite = overlap(SCREEN_SIZE, grey.shape, min(x, SCREEN_SIZE[0]), y)
-        return on_screen, alpha[on_sprite] * (grey[on_sprite] - self.background[on_screen])
+        on_screen, on_sprite = overlap((len(self.background), floor), grey.shape, x + MARGIN, y)
+        return alpha[on_sprite] * (grey[on_sprite] - self.background[on_screen]) @ self.along_y[on_screen[1]]
 
-    def _resize(self, on_screen: tuple[slice, slice], change: np.ndarray) -> Layer:
-        along_x = self.along_x[:, on_screen[0]]
-        reached = np.flatnonzero(along_x.any(axis=1))
-        columns = slice(reached[0], reached[-1] + 1) if len(reached) else slice(0)
-        return columns, along_x[columns] @ change @ self.along_y[on_screen[1]]
+    def _narrow(self, squashed: np.ndarray, x: int) -> Layer:
+        """Resize along x too, keeping only the columns that the thing can reach."""
+        first, last = (edge * FRAME_SIZE // SCREEN_SIZE[0] for edge in (x, x + len(squashed)))
+        columns = slice(max(first - BLUR_REACH, 0), max(last + BLUR_REACH + 1, 0))
+        return columns, self.along_x[columns, x + MARGIN : x + MARGIN + len(squashed)] @ squashed
 
 
 @lru_cache(maxsize=4)

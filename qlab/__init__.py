@@ -1,0 +1,1 @@
+"""What surrounds learning: the command line, files, tests of skill, and everything that is shown to people."""
