@@ -1,6 +1,7 @@
 """The pygame window. Everything is drawn in the game's own units and scaled, so that it stays sharp at any size."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -62,6 +63,14 @@ class Canvas:
         for dx, dy, colour in (-1, -1, BLACK), (1, -1, BLACK), (-1, 1, BLACK), (1, 1, BLACK), (0, 0, WHITE):
             self.text(words, (WIDTH / 2 + dx, y + dy), size, colour, "center")
 
+    def right_of(self, x: float) -> "Canvas":
+        left = round(x * self.zoom)
+        return Canvas(self.surface.subsurface(self.surface.get_rect().clip(left, 0, 2**16, 2**16)), self.zoom)
+
+    def pixels(self) -> np.ndarray:
+        """What has been drawn, rows first."""
+        return pygame.surfarray.array3d(self.surface).swapaxes(0, 1)
+
     def _scale(self, lengths: Sequence[float]) -> list[int]:
         return [round(length * self.zoom) for length in lengths]
 
@@ -84,6 +93,8 @@ def _font(size: int) -> pygame.font.Font:
 
 def has_display() -> bool:
     """Whether a person could see a window. SDL falls back on an unseen one, which counts only if it was asked for."""
+    if sys.platform == "linux" and not any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
+        return False  # asking SDL would only make Wayland's library complain
     try:
         pygame.display.init()
     except pygame.error:
@@ -112,7 +123,7 @@ class Window:
         area.center = screen.get_rect().center
         return Canvas(screen.subsurface(area.clip(screen.get_rect())), zoom)
 
-    def keys(self) -> Iterator[str]:
+    def key_presses(self) -> Iterator[str]:
         """The names of the keys pressed since the last call, and "click". Esc and closing act as Ctrl-C does."""
         for event in pygame.event.get():
             if event.type == pygame.QUIT or (event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE):
@@ -131,7 +142,7 @@ class Window:
     def show_game(self, picture: np.ndarray, score: int) -> None:
         """Show the game alone, for a program that has no use for keys. Closing the window ends that program."""
         try:
-            list(self.keys())
+            list(self.key_presses())
         except KeyboardInterrupt:
             raise SystemExit from None
         canvas = self.canvas()

@@ -1,8 +1,13 @@
 """TensorFlow, loaded quietly and only when it is first used, so that `--help` and Play never wait for it."""
 
 import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+
+Loaded = TypeVar("Loaded")
 
 
 @cache
@@ -24,6 +29,18 @@ def load_tensorflow() -> Any:
         os.dup2(real_stderr, 2)
         os.close(real_stderr)
     return tensorflow
+
+
+def load_in_background(load: Callable[[], Loaded], while_waiting: Callable[[], None] = lambda: None) -> Loaded:
+    """Call something that loads TensorFlow, and keep the window and Ctrl-C answering meanwhile."""
+    loading = ThreadPoolExecutor(1).submit(load)
+    try:
+        while wait([loading], timeout=0.03).not_done:
+            while_waiting()
+    except KeyboardInterrupt:
+        sys.stdout.flush()
+        os._exit(0)  # nothing has been done yet, and an import cannot be stopped any other way
+    return loading.result()
 
 
 class _LazyTensorFlow:

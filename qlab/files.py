@@ -5,30 +5,37 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import h5py
 
 from qlab.errors import UserError
 
 
-def write_atomically(path: Path, content: bytes | memoryview, replace: bool = True) -> None:
-    """Afterwards `path` holds all of `content`, or is as it was. Without `replace`, raise if it exists."""
+@contextmanager
+def atomic_file(path: Path, replace: bool = True) -> Iterator[BinaryIO]:
+    """Afterwards `path` holds all that was written, or is as it was. Without `replace`, raise if it exists."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with open(partial, "wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if not replace:
             path.touch(exist_ok=False)
         partial.replace(path)
-    except FileExistsError:
+    except (FileExistsError, BrokenPipeError):
         raise
     except OSError as error:
         raise cannot_write(path, error) from None
     finally:
-        if partial.exists():
+        if os.path.exists(partial):
             partial.unlink()
+
+
+def write_atomically(path: Path, content: bytes | memoryview, replace: bool = True) -> None:
+    with atomic_file(path, replace) as file:
+        file.write(content)
 
 
 def cannot_write(path: Path, error: OSError) -> UserError:

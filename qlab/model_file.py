@@ -1,18 +1,23 @@
 """Model files: plain HDF5 arrays and attributes. `docs/files.md` describes the format."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
 
 from qlab.errors import UserError
 from qlab.files import check_version, new_hdf5
-from qlab.interfaces import Design
 from qlab.old_models import convert_old_weights, find_old_weights
+from qlab.options import field_names
 from qlab.safe_hdf5 import Unsafe, plain_array, plain_attribute
+
+if TYPE_CHECKING:
+    from qlearn import Design
 
 FORMAT, FORMAT_VERSION = "qlearn-model", 1
 MODEL_NAME = "model.h5"
@@ -26,7 +31,7 @@ class StoredModel:
     """What a model file holds. A file of the original script `is_old`, and does not say how to make its frames."""
 
     path: Path
-    design: Any
+    design: Design
     weights: list[np.ndarray]
     is_old: bool = False
 
@@ -90,7 +95,7 @@ def _read_ours(path: Path, file: h5py.File, design_type: type[Design]) -> Stored
         return None
     check_version(path, plain_attribute(file, "format_version"), FORMAT_VERSION)
     try:
-        design = design_type(**{field.name: plain_attribute(file, field.name) for field in dataclasses.fields(design_type)})
+        design = design_type(**{name: plain_attribute(file, name) for name in field_names(design_type)})
     except UserError as error:
         raise UserError(f"{path} is damaged, so copy it again. Its stored {error}") from None
     arrays = [plain_array(file, name) for name in WEIGHT_NAMES]

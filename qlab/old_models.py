@@ -7,14 +7,6 @@ import numpy as np
 
 from qlab.safe_hdf5 import plain_array, plain_attribute, plain_member
 
-# Such a file does not say how its frames were made. These are the ways that the original has made them.
-OLD_FRAME_STYLES = {
-    "255-sharp": {"pixel_scale": 255.0, "smooth": False},
-    "1-sharp": {"pixel_scale": 1.0, "smooth": False},
-    "255-smooth": {"pixel_scale": 255.0, "smooth": True},
-    "1-smooth": {"pixel_scale": 1.0, "smooth": True},
-}
-
 
 def find_old_weights(file: h5py.File) -> tuple[list[h5py.Dataset], bool]:
     """The file's arrays in the order of its layers, still unread, and whether Theano made them."""

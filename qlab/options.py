@@ -13,6 +13,10 @@ def option(default: Value, meaning: str, low: float = 0, high: float = 1) -> Val
     return dataclasses.field(default=default, metadata={"help": meaning, "range": (low, high)})
 
 
+def field_names(settings: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(settings)]
+
+
 def flag_name(field_name: str) -> str:
     return "--" + field_name.replace("_", "-")
 

@@ -2,27 +2,17 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from game.rules import FRAMES_PER_SECOND
 from game.window import GREY, HEIGHT, WHITE, WIDTH, Box, Canvas, Colour
-from qlab.progress import Status, clock
+from qlab.flight import SECONDS_REMEMBERED
+from qlab.progress import Status
 
 PANEL_WIDTH = 352
 LEFT, SPAN = WIDTH + 16, PANEL_WIDTH - 32
-SECONDS_SHOWN = 5
+KEYS = ("Space: pause     Right: one frame     P: panel", "Up, Down: faster, slower     Esc: quit")
 BLUE, AMBER, PINK, WELL = (96, 190, 255), (255, 196, 84), (255, 70, 200), (34, 38, 52)
-
-
-@dataclass
-class Thought:
-    """The network's latest decision."""
-
-    frames: Sequence[np.ndarray]
-    q_values: np.ndarray
-    saliency: np.ndarray | None = None
 
 
 def draw_saliency(canvas: Canvas, saliency: np.ndarray) -> None:
@@ -31,26 +21,25 @@ def draw_saliency(canvas: Canvas, saliency: np.ndarray) -> None:
     canvas.picture((strength[..., None] * PINK).astype(np.uint8), (0, 0, WIDTH, HEIGHT), glow=True)
 
 
-def draw_panel(canvas: Canvas, thought: Thought, best_values: deque[float], status: Status | None) -> None:
-    _draw_q_values(canvas, thought.q_values, best_values)
+def draw_panel(
+    canvas: Canvas, frames: Sequence[np.ndarray], q_values: np.ndarray, best_values: deque[float], status: Status | None
+) -> None:
+    _draw_q_values(canvas, q_values, best_values)
     chart_height = 44 if status else 156
-    canvas.text(f"Best Q-value, last {SECONDS_SHOWN} seconds", (LEFT, 98), 20)
-    steps = np.arange(-len(best_values), 0) / (SECONDS_SHOWN * FRAMES_PER_SECOND) + 1
+    canvas.text(f"Best Q-value, last {SECONDS_REMEMBERED} seconds", (LEFT, 98), 20)
+    steps = np.arange(-len(best_values), 0) / (best_values.maxlen or 1) + 1
     _draw_chart(canvas, (LEFT, 118, SPAN, chart_height), steps, np.array(best_values), BLUE)
 
     top = 132 + chart_height
     canvas.text("What it sees, newest frame first", (LEFT, top), 20)
-    for index, frame in enumerate(thought.frames):
+    for index, frame in enumerate(frames):
         canvas.picture(np.dstack([frame] * 3), (LEFT + index * 81, top + 20, 77, 77))
     canvas.box((LEFT, top + 107, 11, 11), PINK)
     canvas.text("Glow: the pixels that the decision depends on", (LEFT + 17, top + 107), 17, GREY)
     if status:
         _draw_training(canvas, status)
-
-
-def draw_keys(canvas: Canvas, left: float, lines: Sequence[str]) -> None:
-    for index, line in enumerate(reversed(lines)):
-        canvas.text(line, (left, HEIGHT - 22 - 17 * index), 17, GREY)
+    for index, line in enumerate(KEYS):
+        canvas.text(line, (LEFT, HEIGHT - 44 + 19 * index), 18, GREY)
 
 
 def _draw_q_values(canvas: Canvas, q_values: np.ndarray, best_values: deque[float]) -> None:
@@ -73,7 +62,7 @@ def _draw_training(canvas: Canvas, status: Status) -> None:
     _draw_chart(canvas, (LEFT, 332, SPAN, 88), frames / max(status.frames, 1), skills, AMBER, logarithmic=True)
     canvas.text(f"{status.frames:,} frames", (LEFT, 428), 18)
     canvas.text(f"epsilon {status.epsilon:.3f}", (LEFT + 175, 428), 18, anchor="midtop")
-    canvas.text(f"{clock(status.seconds_left)} left", (LEFT + SPAN, 428), 18, anchor="topright")
+    canvas.text(status.time_left, (LEFT + SPAN, 428), 18, anchor="topright")
 
 
 def _draw_chart(

@@ -24,11 +24,11 @@ def plain_member(group: h5py.Group, path: str) -> Any:
     return member
 
 
-def plain_array(group: h5py.Group, path: str) -> h5py.Dataset:
-    """An array of floats that is stored in this very file. Its data is not read yet."""
+def plain_array(group: h5py.Group, path: str, kind: str = "f") -> h5py.Dataset:
+    """An array of floats, or of another NumPy `kind`, that is stored in this very file. Its data is not read yet."""
     array = plain_member(group, path) if isinstance(group, h5py.Group) else None
-    if not isinstance(array, h5py.Dataset) or array.dtype.kind != "f":
-        raise Unsafe(f"{path!r:.80} is not an array of floats")
+    if not isinstance(array, h5py.Dataset) or array.dtype.kind != kind:
+        raise Unsafe(f"{path!r:.80} is not an array of the right kind of number")
     if array.is_virtual or array.external:
         raise Unsafe(f"{path!r:.80} keeps its data in external storage")
     storage = array.id.get_create_plist()

@@ -1,0 +1,42 @@
+"""What the measurements share: running the real command, measuring skill, and putting results into the docs."""
+
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from game.rules import GAP
+from qlab.evaluation import Tally, fresh_games, play_games
+
+ROOT = Path(__file__).resolve().parent.parent
+DOCS = ROOT / "docs"
+QLEARN = [sys.executable, str(ROOT / "qlearn.py")]
+FRAMES_PER_PIPE = 37
+JUDGING_SEED = 77  # these games play no part in any training, or in choosing any network
+
+
+def train(folder: Path, *flags: object, prefix: Sequence[str] = ()) -> float:
+    """Run Train as a user would, and return the seconds from the start of its process to its end."""
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [*prefix, *QLEARN, "-m", "Train", "--headless", "--dir", ".", *map(str, flags)]
+    began = time.monotonic()
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    return time.monotonic() - began
+
+
+def measure_skill(agent: Any, pipes: int = 1_600, assets: Path | None = None, gap: int = GAP) -> Tally:
+    """Play fresh games for as many frames as a flawless bird needs for so many pipes."""
+    games = fresh_games(10**6, JUDGING_SEED, assets, gap, agent.design.smooth)
+    return next(tally for tally in play_games(agent, games, side_by_side=48) if tally.frames >= pipes * FRAMES_PER_PIPE)
+
+
+def publish_table(page: Path, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table, and put it between its two marker comments in a page."""
+    table = "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
+    print(table)
+    start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+    text = re.sub(f"{start}.*?{end}", lambda _: f"{start}\n{table}\n{end}", page.read_text("utf-8"), flags=re.DOTALL)
+    page.write_text(text, "utf-8")

@@ -1,0 +1,55 @@
+"""Kill Train at random moments, and check each time that nothing is broken and little is lost."""
+
+import argparse
+import random
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from bench.common import QLEARN, measure_skill, train
+from qlab.checkpoint import read_history
+from qlab.metrics import read_csv
+from qlab.run_folder import read_plan
+from qlearn import Settings, load_agent
+
+
+def kill_and_check(folder: Path, kills: int, flags: list[str], seed: int = 0) -> int:
+    """Return how many of the kills fell in the middle of a save."""
+    chance = random.Random(seed)
+    command = [*QLEARN, "-m", "Train", "--headless", "--dir", ".", "--checkpoint-seconds", "0.1", "--verbose", *flags]
+    frames = torn_saves = 0
+    for kill in range(kills):
+        with subprocess.Popen(command + ["--resume"] * (kill > 0), cwd=folder, stdout=subprocess.PIPE) as process:
+            assert process.stdout
+            process.stdout.readline()  # the folder is set up
+            if chance.random() < 0.8:  # the rest fall in the start-up
+                process.stdout.readline()
+            time.sleep(chance.uniform(0, 1.2))
+            assert process.poll() is None, "Train did not resume"
+            process.kill()
+
+        torn_saves += any(folder.glob(".*.partial"))
+        assert measure_skill(load_agent(folder), pipes=5).frames > 0
+        if (folder / "checkpoint.h5").exists():
+            history = read_history(folder / "checkpoint.h5", read_plan(folder, Settings).settings.weight_shapes())
+            assert history.frames >= frames, "a checkpoint went backwards"
+            frames = history.frames
+            check_no_row_is_doubled(folder)
+    train(folder, "--resume", "--frames", frames + 2_000)
+    check_no_row_is_doubled(folder)
+    return torn_saves
+
+
+def check_no_row_is_doubled(folder: Path) -> None:
+    frames = [row["frames"] for row in read_csv(folder / "metrics.csv")]
+    assert frames == sorted(set(frames)), "a row of the metrics is doubled"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=50)
+    kills = parser.parse_args().kills
+    with tempfile.TemporaryDirectory() as temporary:
+        torn = kill_and_check(Path(temporary), kills, ["--observe-frames", "100"])
+    print(f"After each of {kills} kills, {torn} of them in the middle of a save, the run resumed and its model played.")

@@ -1,0 +1,47 @@
+"""How much of a run's frames and time is used up."""
+
+import math
+import time
+from collections import deque
+
+ENDLESS = 10**12  # a budget of frames that is never reached
+TESTING_SHARE = 0.06  # of the time, kept back for the last two tests
+EXIT_SECONDS = 1.0  # kept back for the last saves and for Python to end
+
+
+class Budget:
+    def __init__(self, frames: int, deadline: float, earlier_training_seconds: float) -> None:
+        self.frames = frames
+        self.began = time.monotonic()
+        self.earlier_seconds = earlier_training_seconds
+        self.tests_end = deadline - EXIT_SECONDS
+        self.available_seconds = max(self.tests_end - self.began, 0) * (1 - TESTING_SHARE)
+        self.marks: deque[tuple[float, int]] = deque(maxlen=240)  # the time and the frames, once a second
+
+    def training_seconds(self) -> float:
+        return self.earlier_seconds + time.monotonic() - self.began
+
+    def progress(self, frames: int) -> float:
+        """From 0 to 1, by whichever of frames and time is further along."""
+        by_time = self.training_seconds() / max(self.earlier_seconds + self.available_seconds, 1e-9)
+        return max(frames / self.frames, by_time)
+
+    def measure_speed(self, frames: int, is_learning: bool) -> None:
+        """Playing alone is far faster than learning, so it must not flatter the time left."""
+        now = time.monotonic()
+        if not is_learning:
+            self.marks.clear()
+        elif not self.marks or now - self.marks[-1][0] >= 1:
+            self.marks.append((now, frames))
+
+    def frames_per_second(self, frames: int) -> float:
+        then, frames_then = self.marks[0] if self.marks else (self.began, frames)
+        return (frames - frames_then) / max(time.monotonic() - then, 1e-9)
+
+    def seconds_left(self, frames: int) -> float | None:
+        by_time = max(self.tests_end - time.monotonic(), 0)
+        if self.frames >= ENDLESS:
+            return by_time
+        if len(self.marks) < 2:
+            return None if math.isinf(by_time) else by_time
+        return min(max(self.frames - frames, 0) / self.frames_per_second(frames), by_time)

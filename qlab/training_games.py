@@ -1,0 +1,24 @@
+"""The games that training plays."""
+
+from __future__ import annotations
+
+import random
+from typing import TYPE_CHECKING
+
+from assets.draw import draw_art, random_style
+from game.sprites import Sprites
+from game.wrapped_flappy_bird import GameState
+
+if TYPE_CHECKING:
+    from qlearn import Settings
+
+
+def new_game(seed: int, settings: Settings, assets: str | None) -> GameState:
+    """A game whose pipes, art and first moment all follow from the seed."""
+    chance = random.Random(f"art {seed}")
+    art = Sprites(draw_art(random_style(chance))) if chance.random() < settings.varied_art else assets
+    game = GameState(seed, art, observation="small", gap=settings.gap, smooth=settings.smooth)
+    # An agent may be switched on at any frame, so it has to know the pipes in every phase of its decisions.
+    for _ in range(chance.randrange(settings.frames_per_action)):
+        game.blind_step(flap=False)
+    return game
