@@ -19,11 +19,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from game.frames import FRAME_SIZE, shrink
-from game.rules import GAP, GAP_RANGE, Scene
+from game.rules import GAP, GAP_RANGE, GROUND_Y, SCREEN_SIZE, Scene
 from game.wrapped_flappy_bird import ACTIONS
 from qlab import cli, model_file, old_frames, training_games
 from qlab.algorithm import Algorithm
 from qlab.backend import tf
+from qlab.budget import ENDLESS
 from qlab.options import check_options, option
 
 if TYPE_CHECKING:
@@ -50,8 +51,8 @@ class Design:
     smooth: bool = option(True, "blur the picture before shrinking it")
     threshold: int = option(0, "make frames black and white at this grey level; 0 leaves them grey", 0, 255)
     fade: float = option(1.0, "brightness of each older frame against the one after it")
-    pixel_scale: float = option(3.0, "how much more a white pixel counts than a black one", 0.001, 255)
-    pixel_shift: float = option(0.0, "subtracted from every scaled pixel", 0, 255)
+    hide_ground: bool = option(True, "black out the ground, which is bright and tells nothing")
+    pixel_scale: float = option(3.0, "the value of a white pixel in the network's input", 0.001, 255)
 
     def __post_init__(self) -> None:
         check_options(self)
@@ -72,67 +73,61 @@ class Design:
 class Settings(Design):
     """A recipe for training. The defaults are the recipe `fast`."""
 
-    frames: int = option(600_000, "the budget: frames of all games together", 1, 10**12)
+    frames: int = option(400_000, "the budget: frames of all games together", 1, ENDLESS)
 
-    parallel_games: int = option(16, "games played side by side, with one update for each round of decisions", 1, 1024)
+    parallel_games: int = option(24, "games played side by side, with one update for each round of decisions", 1, 256)
     gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)
     varied_art: float = option(0.0, "share of games drawn in random colours and shapes")
     game_length: int = option(500, "decisions after which a game gives way to a new one; 0 for never", 0, 10**9)
     rewind_chance: float = option(0.95, "chance that a death is followed by another try from just before it", 0, 0.99)
-    rewind_depth: int = option(15, "the most decisions that one rewind goes back", 3, 100)
+    rewind_depth: int = option(14, "the most decisions that one rewind goes back", 3, 50)
 
-    first_epsilon: float = option(0.2, "chance of a random action at the start")
-    final_epsilon: float = option(0.02, "chance of a random action at the end")
-    observe_frames: int = option(1_500, "frames played before the first update", 0, 10**9)
-    explore_frames: int = option(0, "frames over which epsilon falls; 0 for the whole budget", 0, 10**12)
+    first_epsilon: float = option(0.4, "chance of a random action at the start")
+    final_epsilon: float = option(0.12, "chance of a random action at the end")
+    random_flaps: float = option(0.1, "share of random actions that are flaps; half of them sends a bird sky-high")
+    observe_frames: int = option(2_000, "frames played before the first update", 0, 10**9)
+    explore_frames: int = option(0, "frames over which epsilon falls; 0 for the whole budget", 0, ENDLESS)
 
-    memory: int = option(20_000, "transitions that the replay memory holds, at 7 kB each", 1, 1_000_000)
-    priority: float = option(0.6, "how strongly surprising transitions are preferred; 0 samples evenly")
+    memory: int = option(6_000, "transitions that the replay memory holds, at 7 kB each", 1, 1_000_000)
+    priority: float = option(0.8, "how strongly surprising transitions are preferred; 0 samples evenly")
     batch: int = option(32, "transitions in one update", 1, 1024)
 
-    reward_cap: float = option(0.0, "rewards above this are cut to it; 0 leaves only the -1 of a death")
     discount: float = option(0.9, "the worth of a reward that comes one decision later")
-    return_steps: int = option(3, "real rewards in a target before the network's estimate takes over", 1, 100)
+    return_steps: int = option(2, "real rewards in a target before the network's estimate takes over", 1, 100)
+    advantage: float = option(0.5, "how much the worse action is marked down (advantage learning)", 0, 0.99)
     target_every: int = option(0, "updates between copies to a target network; 0 for no such network", 0, 10**9)
 
     initial_deviation: float = option(0.0, "deviation of the first weights; 0 suits it to each layer (He)")
-    adam_rate: float = option(7e-4, "Adam's learning rate")
-    muon_rate: float = option(0.025, "Muon's learning rate, for the convolution kernels; 0 leaves them to Adam")
+    adam_rate: float = option(2e-4, "Adam's learning rate")
+    muon_rate: float = option(0.028, "Muon's learning rate, for the convolution kernels; 0 leaves them to Adam")
     train_hidden: bool = option(False, "also train the big dense kernel, which otherwise stays random")
-    warm_up_updates: int = option(30, "updates over which the learning rates rise from zero", 0, 10**9)
-    final_rate: float = option(0.05, "the learning rates at the end of the budget, as a share of the full ones")
+    final_rate: float = option(0.01, "share of the learning rates left at the end; they fall in the second half")
 
     checkpoint_seconds: float = option(30.0, "time between checkpoints", 0.1, 86_400)
 
-    floor: float = option(0.01, "X")
-    new_priority: float = option(0.0, "X")
-    beta2: float = option(0.999, "X")
-    average: float = option(0.0, "X")
-    hidden_rate: float = option(0.3, "X")
-
 
 CLASSIC = Settings(
-    frames=10**12,
+    frames=ENDLESS,
     frames_per_action=1,
     pixel_scale=255.0,
-    pixel_shift=0.0,
+    hide_ground=False,
     parallel_games=1,
     game_length=0,
     rewind_chance=0.0,
     first_epsilon=0.1,
     final_epsilon=0.0001,
+    random_flaps=0.5,
     observe_frames=3_200,
     explore_frames=3_000_000,
     memory=50_000,
     priority=0.0,
-    reward_cap=1.0,
     discount=0.99,
     return_steps=1,
+    advantage=0.0,
     initial_deviation=0.01,
     adam_rate=1e-6,
     muon_rate=0.0,
     train_hidden=True,
-    warm_up_updates=0,
     final_rate=1.0,
 )
 PAPER = dataclasses.replace(
@@ -198,9 +193,10 @@ class Agent:
         pixels = tf.cast(tf.transpose(states, (0, 2, 3, 1)), tf.float32)
         if design.threshold:
             pixels = tf.where(pixels >= design.threshold, 255.0, 0.0)
-        if design.fade < 1:
-            pixels *= design.fade ** np.arange(STACK)
-        return pixels * (design.pixel_scale / 255) - design.pixel_shift
+        brightness = design.pixel_scale / 255 * np.tile(design.fade ** np.arange(STACK), (FRAME_SIZE, 1))
+        if design.hide_ground:
+            brightness[GROUND_Y * FRAME_SIZE // SCREEN_SIZE[1] :] = 0
+        return pixels * brightness
 
     def forward(self, states: Any) -> Any:
         return self.network(self.inputs(states))
@@ -215,6 +211,8 @@ class Agent:
 
     def act(self, image: np.ndarray) -> int:
         """Take every frame of a game, as the full picture or 80 x 80. Return 1 to flap, or else 0."""
+        if np.shape(image) not in ((*SCREEN_SIZE, 3), (FRAME_SIZE, FRAME_SIZE)):
+            raise ValueError(f"An image has the shape (288, 512, 3) or (80, 80), not {np.shape(image)}.")
         self.frames_seen += 1
         if (self.frames_seen - 1) % self.design.frames_per_action:
             return 0
@@ -252,16 +250,13 @@ class ReplayMemory:
         self.transitions: deque[Transition] = deque(maxlen=settings.memory)
         self.priorities = np.zeros(0)
         self.exponent = settings.priority
-        self.settings = settings
 
-    def add(self, transition: Transition, error: float) -> None:
+    def add(self, transition: Transition) -> None:
         self.transitions.append(transition)
-        self.priorities = np.append(self.priorities, self.priority(self.settings.new_priority or error))[
-            -len(self.transitions) :
-        ]
+        self.priorities = np.append(self.priorities, 1.0)[-len(self.transitions) :]  # high, until it has been tried
 
-    def priority(self, errors: Any) -> Any:
-        return (np.abs(errors) + self.settings.floor) ** self.exponent  # even what is well known comes up now and then
+    def reweigh(self, indices: np.ndarray, errors: np.ndarray) -> None:
+        self.priorities[indices] = (np.abs(errors) + 0.01) ** self.exponent  # what is well known still comes up
 
     def sample(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Lay the priorities end to end, cut that line in `count` equal parts, and pick a point in each."""
@@ -278,13 +273,14 @@ class Step(NamedTuple):
     s_t: State
     a_t: int
     r_t: float
-    q_t: float
 
 
 class Player:
     """Plays one of the training games, and turns what happens into transitions."""
 
-    def __init__(self, settings: Settings, memory: ReplayMemory, random: np.random.Generator, assets: str | None) -> None:
+    def __init__(
+        self, settings: Settings, memory: ReplayMemory, random: np.random.Generator, assets: str | None
+    ) -> None:
         self.settings, self.memory, self.random, self.assets = settings, memory, random, assets
         self.pending: list[Step] = []  # steps that wait for the rewards that follow them
         self.trail: deque[tuple[Scene, State]] = deque(maxlen=4 * settings.rewind_depth)  # moments to go back to
@@ -300,13 +296,9 @@ class Player:
         """Make one epsilon-greedy decision. Return the action, the reward, and the frames that it took."""
         settings = self.settings
         greedy_action = int(q_values.argmax())
-        action = int(self.random.integers(len(ACTIONS))) if self.random.random() < epsilon else greedy_action
-
-        # What follows a random action says nothing about the steps before it, so their returns end here.
-        self.decisions += 1
-        is_last = self.decisions == settings.game_length
-        keep = 0 if action != greedy_action or is_last else settings.return_steps - 1
-        self.remember(keep, float(q_values.max()))
+        action = int(self.random.random() < settings.random_flaps) if self.random.random() < epsilon else greedy_action
+        if action != greedy_action:  # what follows says nothing about the steps before, so their returns end here
+            self.remember(keep=0)
 
         self.trail.append((self.game.scene, self.state))
         rewards = []
@@ -315,26 +307,24 @@ class Player:
             rewards.append(reward)
             if died:
                 break
-        r_t = sum(min(reward, settings.reward_cap) for reward in rewards)
-        self.pending.append(Step(self.state, action, r_t, float(q_values[action])))
-
-        if died:  # `frame` is the next game's already, and must not join this game's states
-            self.remember(0, value=None)
-        else:
+        self.pending.append(Step(self.state, action, sum(rewards)))
+        if not died:  # after a death `frame` is the next game's, and must not join this game's states
             self.state = next_state(self.state, frame)
-        if is_last or (died and not self.rewind()):
-            self.pending.clear()  # a game that is cut short did not end in a death
+
+        self.decisions += 1
+        is_cut_short = self.decisions == settings.game_length
+        self.remember(keep=0 if died or is_cut_short else settings.return_steps - 1, died=died)
+        if is_cut_short or (died and not self.rewind()):
             self.start_game(int(self.random.integers(2**63)))
         return action, sum(rewards), len(rewards)
 
-    def remember(self, keep: int, value: float | None) -> None:
-        """Store all pending steps but the last `keep`. The present state is worth `value`; None means death."""
+    def remember(self, keep: int, died: bool = False) -> None:
+        """Turn all pending steps but the last `keep` into transitions that lead to the present state."""
         while len(self.pending) > keep:
-            reward = sum(step.r_t * self.settings.discount**age for age, step in enumerate(self.pending))
-            discount = 0.0 if value is None else self.settings.discount ** len(self.pending)
-            step = self.pending.pop(0)
-            error = reward + discount * (value or 0.0) - step.q_t
-            self.memory.add(Transition(step.s_t, step.a_t, reward, self.state, discount), error)
+            reward = sum(step.r_t * self.settings.discount**delay for delay, step in enumerate(self.pending))
+            discount = 0.0 if died else self.settings.discount ** len(self.pending)
+            s_t, a_t, _ = self.pending.pop(0)
+            self.memory.add(Transition(s_t, a_t, reward, self.state, discount))
 
     def rewind(self) -> bool:
         """Go back to a moment before the death, where there is most to learn. Return whether it did."""
@@ -367,11 +357,10 @@ class Optimiser:
                 mean.assign(0.9 * mean + gradient)
                 weight.assign_sub(rate_share * self.settings.muon_rate * orthogonalise(gradient + 0.9 * mean))
             else:  # TensorFlow's fused Adam passes over the weights once, where Keras's passes several times
-                b2 = self.settings.beta2
                 tf.raw_ops.ResourceApplyAdam(
                     var=weight.handle, m=mean.handle, v=square.handle, grad=gradient,
-                    lr=rate_share * self.settings.adam_rate * (self.settings.hidden_rate if weight.shape[0] > 1000 else 1), epsilon=1e-8,
-                    beta1=0.9, beta2=b2, beta1_power=0.9**count, beta2_power=b2**count,
+                    lr=rate_share * self.settings.adam_rate, epsilon=1e-8,
+                    beta1=0.9, beta2=0.999, beta1_power=0.9**count, beta2_power=0.999**count,
                 )  # fmt: skip
 
 
@@ -407,8 +396,7 @@ class Learner:
         return float(np.interp(progress, (0, 1), (settings.first_epsilon, settings.final_epsilon)))
 
     def rate_share(self, progress: float) -> float:
-        warmth = min(self.updates / max(self.settings.warm_up_updates, 1), 1)
-        return warmth * float(np.interp(progress, (0, 1), (1, self.settings.final_rate)))
+        return float(np.interp(progress, (0.5, 1), (1, self.settings.final_rate)))
 
     def update(self, progress: float) -> float:
         """Learn from one batch of the memory, and return the loss."""
@@ -419,7 +407,7 @@ class Learner:
         # Numbers go in as arrays: `tf.function` would take a Python number for a constant.
         numbers = [np.array(each, np.float32) for each in (reward, discount, self.rate_share(progress), self.updates)]
         loss, errors = self._compiled_descend(np.array(s_t), np.array(a_t), np.array(s_tn), *numbers)
-        memory.priorities[chosen] = memory.priority(errors.numpy())
+        memory.reweigh(chosen, errors.numpy())
         if self.settings.target_every and self.updates % self.settings.target_every == 0:
             self.target.network.set_weights(self.agent.network.get_weights())
         return float(loss)
@@ -428,7 +416,10 @@ class Learner:
         """Q-learning: move Q(s_t, a_t) towards the reward plus the worth of the best action in `s_tn`."""
         targets = reward + discount * tf.reduce_max(self.target.forward(s_tn), axis=1)
         with tf.GradientTape() as tape:
-            q_taken = tf.gather(self.agent.forward(s_t), a_t, batch_dims=1)
+            q_values = self.agent.forward(s_t)
+            q_taken = tf.gather(q_values, a_t, batch_dims=1)
+            # Widening the gap between the two actions makes the choice proof against small errors.
+            targets -= self.settings.advantage * tf.stop_gradient(tf.reduce_max(q_values, axis=1) - q_taken)
             errors = tf.ensure_shape(targets - q_taken, [self.settings.batch])  # (B,) - (B, 1) would broadcast
             loss = tf.reduce_mean(tf.square(errors)) / 2
         self.optimiser.apply(tape.gradient(loss, self.optimiser.weights), rate_share, count)

@@ -48,10 +48,11 @@ def tidy(axes: Axes, x_label: str, y_label: str, legend: bool = False) -> None:
         axes.legend(fontsize="small")
 
 
-def skill_scale(axes: Axes) -> None:
-    axes.set_yscale("symlog", linthresh=1, linscale=0.5)
-    axes.set_ylim(bottom=0)
-    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+def skill_scale(axes: Axes, side: str = "y") -> None:
+    """Logarithmic, but with room for a skill of zero."""
+    getattr(axes, f"set_{side}scale")("symlog", linthresh=1, linscale=0.5)
+    getattr(axes, f"set_{side}lim")(0)
+    getattr(axes, f"{side}axis").set_major_formatter(StrMethodFormatter("{x:,.0f}"))
 
 
 def metric(runs: Sequence[Run], name: str, y_label: str, logarithmic: bool = False) -> Figure:

@@ -106,7 +106,7 @@ def _read_ours(path: Path, file: h5py.File, design_type: type[Design]) -> Stored
 
 def _read_old(path: Path, file: h5py.File, design_type: type[Design]) -> StoredModel:
     arrays, from_theano = find_old_weights(file)
-    design = dataclasses.replace(design_type(), frames_per_action=1, pixel_shift=0.0, theano_padding=from_theano)
+    design = dataclasses.replace(design_type(), frames_per_action=1, hide_ground=False, theano_padding=from_theano)
     weights = convert_old_weights(arrays, design.weight_shapes(), from_theano)
     if weights is None:
         raise _other_network(path)

@@ -74,7 +74,7 @@ def play(args: Namespace, algorithm: Algorithm) -> None:
 
     def new_round() -> Round:
         seed, gap = next(seeds), args.gap or GAP
-        return Round(GameState(seed, args.assets, gap=gap), agent and Flight(agent, seed, args.assets, gap))
+        return Round(GameState(seed, args.assets, gap=gap), Flight(agent, seed, args.assets, gap) if agent else None)
 
     game, games, best = new_round(), 0, 0
     with suppress(KeyboardInterrupt):

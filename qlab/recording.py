@@ -28,7 +28,7 @@ def recording(path: Path) -> Iterator[Callable[[Viewer], None]]:
     canvas = blank_canvas(FULL_WIDTH)
     # Of imageio's GIF writers only this one streams. Quantizer 2 is the fast one, and does not dither.
     options = {"format": "GIF-PIL", "duration": SECONDS_PER_PICTURE, "quantizer": 2}
-    with atomic_file(path) as file, imageio.get_writer(file, **options) as writer:  # type: ignore[call-overload]
+    with atomic_file(path) as file, imageio.get_writer(file, **options) as writer:  # type: ignore[arg-type]
 
         def record(viewer: Viewer) -> None:
             if viewer.flight.frames % FRAMES_PER_PICTURE == 0:

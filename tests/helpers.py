@@ -23,7 +23,9 @@ def same(some, others):
 
 @contextmanager
 def started(*flags, **options):
-    with subprocess.Popen([*QLEARN, *flags], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options) as it:
+    with subprocess.Popen(
+        [*QLEARN, *flags], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    ) as it:
         try:
             yield it
         finally:
