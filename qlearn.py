@@ -73,22 +73,23 @@ class Design:
 class Settings(Design):
     """A recipe for training. The defaults are the recipe `fast`."""
 
-    frames: int = option(400_000, "the budget: frames of all games together", 1, ENDLESS)
+    frames: int = option(300_000, "the budget: frames of all games together", 1, ENDLESS)
 
     parallel_games: int = option(24, "games played side by side, with one update for each round of decisions", 1, 256)
     gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)
     varied_art: float = option(0.0, "share of games drawn in random colours and shapes")
     game_length: int = option(500, "decisions after which a game gives way to a new one; 0 for never", 0, 10**9)
     rewind_chance: float = option(0.95, "chance that a death is followed by another try from just before it", 0, 0.99)
-    rewind_depth: int = option(14, "the most decisions that one rewind goes back", 3, 50)
+    rewind_depth: int = option(12, "the most decisions that one rewind goes back", 3, 50)
 
-    first_epsilon: float = option(0.4, "chance of a random action at the start")
-    final_epsilon: float = option(0.12, "chance of a random action at the end")
+    first_epsilon: float = option(0.9, "chance of a random action at the start")
+    final_epsilon: float = option(0.2, "chance of a random action at the end")
     random_flaps: float = option(0.1, "share of random actions that are flaps; half of them sends a bird sky-high")
     observe_frames: int = option(2_000, "frames played before the first update", 0, 10**9)
     explore_frames: int = option(0, "frames over which epsilon falls; 0 for the whole budget", 0, ENDLESS)
 
-    memory: int = option(6_000, "transitions that the replay memory holds, at 7 kB each", 1, 1_000_000)
+    memory: int = option(50_000, "the most transitions in the replay memory, at 7 kB each", 1, 1_000_000)
+    memory_share: float = option(0.35, "the most that it keeps of all transitions so far", 0.01, 1)
     priority: float = option(0.8, "how strongly surprising transitions are preferred; 0 samples evenly")
     batch: int = option(32, "transitions in one update", 1, 1024)
 
@@ -99,7 +100,7 @@ class Settings(Design):
 
     initial_deviation: float = option(0.0, "deviation of the first weights; 0 suits it to each layer (He)")
     adam_rate: float = option(2e-4, "Adam's learning rate")
-    muon_rate: float = option(0.028, "Muon's learning rate, for the convolution kernels; 0 leaves them to Adam")
+    muon_rate: float = option(0.03, "Muon's learning rate, for the convolution kernels; 0 leaves them to Adam")
     train_hidden: bool = option(False, "also train the big dense kernel, which otherwise stays random")
     final_rate: float = option(0.01, "share of the learning rates left at the end; they fall in the second half")
 
@@ -120,6 +121,7 @@ CLASSIC = Settings(
     observe_frames=3_200,
     explore_frames=3_000_000,
     memory=50_000,
+    memory_share=1.0,
     priority=0.0,
     discount=0.99,
     return_steps=1,
@@ -249,14 +251,18 @@ class ReplayMemory:
     def __init__(self, settings: Settings) -> None:
         self.transitions: deque[Transition] = deque(maxlen=settings.memory)
         self.priorities = np.zeros(0)
-        self.exponent = settings.priority
+        self.settings = settings
+        self.added = 0
 
     def add(self, transition: Transition) -> None:
         self.transitions.append(transition)
+        self.added += 1
+        if len(self.transitions) > math.ceil(self.added * self.settings.memory_share):
+            self.transitions.popleft()  # a beginner's experience goes stale quickly, an expert's slowly
         self.priorities = np.append(self.priorities, 1.0)[-len(self.transitions) :]  # high, until it has been tried
 
     def reweigh(self, indices: np.ndarray, errors: np.ndarray) -> None:
-        self.priorities[indices] = (np.abs(errors) + 0.01) ** self.exponent  # what is well known still comes up
+        self.priorities[indices] = (np.abs(errors) + 0.01) ** self.settings.priority  # never quite zero
 
     def sample(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Lay the priorities end to end, cut that line in `count` equal parts, and pick a point in each."""

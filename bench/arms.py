@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from statistics import median
 
@@ -18,7 +19,8 @@ from qlearn import Settings, load_agent
 
 FINISHED = ROOT / "runs" / "studies.json"
 PAGE = DOCS / "studies.md"
-FIRST_SEED = 301
+FIRST_SEED = 1001
+PIPES = 800  # how long a network is measured
 Result = dict[str, float]
 
 
@@ -35,14 +37,14 @@ class Laboratory:
         if self.jobs > 1:
             os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
 
-    def run(self, arms: Mapping[str, str]) -> dict[str, list[Result]]:
+    def run(self, arms: Mapping[str, str], pipes: int = PIPES) -> dict[str, list[Result]]:
         """The result of each seed of each arm."""
         seeds = range(FIRST_SEED, FIRST_SEED + self.seeds)
-        commands = {name: [f"{flags} --seed {seed}" for seed in seeds] for name, flags in arms.items()}
+        commands = {name: [f"{flags} --seed {seed}".strip() for seed in seeds] for name, flags in arms.items()}
         to_do = [flags for each in commands.values() for flags in each if flags not in self.finished]
         pool = ThreadPoolExecutor(self.jobs)
         try:
-            for flags, result in zip(to_do, pool.map(_train_and_measure, to_do), strict=True):
+            for flags, result in zip(to_do, pool.map(_train_and_measure, to_do, repeat(pipes)), strict=True):
                 print(flags, result, flush=True)
                 self.finished[flags] = result
                 write_atomically(FINISHED, json.dumps(self.finished, indent=1).encode())
@@ -51,12 +53,12 @@ class Laboratory:
         return {name: [self.finished[flags] for flags in each] for name, each in commands.items()}
 
 
-def _train_and_measure(flags: str) -> Result:
+def _train_and_measure(flags: str, pipes: int) -> Result:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         seconds = train(folder, *shlex.split(flags))
         plan = read_plan(folder, Settings)
-        tally = measure_skill(load_agent(folder), 800, Path(plan.assets) if plan.assets else None, plan.settings.gap)
+        tally = measure_skill(load_agent(folder), pipes, Path(plan.assets) if plan.assets else None, plan.settings.gap)
         megabytes = (folder / "model.h5").stat().st_size / 1e6
     return {"skill": tally.skill, "pipes": tally.pipes, "deaths": tally.deaths, "seconds": seconds, "MB": megabytes}
 

@@ -18,8 +18,8 @@ from qlab.evaluation import Tally
 from qlab.metrics import read_csv
 from qlearn import load_agent
 
-GOAL, LIMIT_SECONDS, FIRST_SEED = 100, 600, 101
-OUR_BUDGETS = (15, 18, 21, 24, 27, 30, 36, 45, 60, 90, 150, 300)  # in seconds
+GOAL, LIMIT_SECONDS, FIRST_SEED = 100, 600, 2001
+OUR_BUDGETS = (12, 15, 18, 21, 24, 27, 30, 36, 45, 60, 90, 150, 300)  # in seconds
 NAMES = {"ours": "This project", "tuned": "Stable-Baselines3 DQN, tuned", "stock": "Stable-Baselines3 DQN, stock"}
 RESULTS = DOCS / "results" / "speed.json"
 Curve = list[dict[str, float]]  # the seconds, pipes and deaths of each measured network

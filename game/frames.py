@@ -6,8 +6,10 @@ thing in it.
 """
 
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
+import scipy
 import skimage
 
 from game.rules import BIRD_X, GROUND_Y, SCREEN_SIZE, Pipe, Scene
@@ -40,10 +42,10 @@ class FrameMaker:
         self.smooth = smooth
         along_x, self.along_y = _resize_matrices(smooth)
         background = _grey_and_alpha(sprites.background)[0]
-        self.empty_frame = along_x @ background @ self.along_y
+        self.empty_frame = np.ascontiguousarray(along_x @ background @ self.along_y)
 
         # A margin that adds nothing to the frame spares us from clipping what sticks out of the screen.
-        self.along_x = np.pad(along_x, ((0, 0), (MARGIN, MARGIN)))
+        self.along_x = np.pad(along_x.toarray(), ((0, 0), (MARGIN, MARGIN)))
         self.background = np.pad(background, ((MARGIN, MARGIN), (0, 0)), mode="edge")
 
         halves = [sprites.upper_pipe, sprites.lower_pipe]
@@ -87,7 +89,9 @@ class FrameMaker:
         """How much a sprite brightens the background above `floor`, resized along y."""
         grey, alpha = self.paints[sprite]
         on_screen, on_sprite = overlap((len(self.background), floor), grey.shape, x + MARGIN, y)
-        return alpha[on_sprite] * (grey[on_sprite] - self.background[on_screen]) @ self.along_y[on_screen[1]]
+        brightening = np.zeros((len(grey), SCREEN_SIZE[1]))
+        brightening[:, on_screen[1]] = alpha[on_sprite] * (grey[on_sprite] - self.background[on_screen])
+        return np.ascontiguousarray(brightening @ self.along_y)
 
     def _narrow(self, squashed: np.ndarray, x: int) -> Layer:
         """Resize along x too, keeping only the columns that the thing can reach."""
@@ -103,12 +107,13 @@ def shared_frame_maker(sprites: Sprites, smooth: bool) -> FrameMaker:
 
 
 @cache
-def _resize_matrices(smooth: bool) -> tuple[np.ndarray, np.ndarray]:
+def _resize_matrices(smooth: bool) -> tuple[Any, Any]:
     """Resizing an identity matrix along one axis shows what `resize` does to any picture along that axis."""
     along_x, along_y = (
         skimage.transform.resize(np.eye(length), (FRAME_SIZE, length), anti_aliasing=smooth) for length in SCREEN_SIZE
     )
-    return along_x, along_y.T.copy()
+    # Sparse products also stay on one core, where dense ones start threads that crawl on a busy machine.
+    return scipy.sparse.csr_array(along_x), scipy.sparse.csr_array(along_y.T)
 
 
 def _grey_and_alpha(sprite: Sprite) -> tuple[np.ndarray, np.ndarray]:
@@ -120,4 +125,4 @@ def _stretch_to_bytes(frame: np.ndarray) -> np.ndarray:
     frame -= darkest
     frame *= 255 / max(brightest - darkest, 1e-9)
     frame += 0.5
-    return frame.astype(np.uint8)
+    return frame.astype(np.uint8, order="C")

@@ -48,7 +48,9 @@ class Canvas:
         )
         image = pygame.transform.flip(pygame.transform.rotate(image, 90), False, True)
         if glow:
-            image = pygame.transform.smoothscale(image.convert(self.surface), (width, height))
+            alike = pygame.Surface(image.get_size(), 0, self.surface)  # adding is fast only within one pixel format
+            alike.blit(image, (0, 0))
+            image = pygame.transform.smoothscale(alike, (width, height))
         elif image.get_size() != (width, height):
             image = pygame.transform.scale(image, (width, height))
         self.surface.blit(image, (x, y), special_flags=pygame.BLEND_RGB_ADD if glow else 0)

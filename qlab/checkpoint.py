@@ -61,6 +61,7 @@ def save_checkpoint(path: Path, learner: Learner, history: History, with_memory:
         "learns_after": learner.learns_after if with_memory else learner.frames + learner.settings.observe_frames,
         "random": learner.random.bit_generator.state,
         "memory": [(number(s_t), a_t, reward, number(s_tn), discount) for s_t, a_t, reward, s_tn, discount in memory],
+        "transitions_added": learner.memory.added,
         "priorities": learner.memory.priorities[: len(memory)].tolist(),
         "players": [
             {
@@ -112,6 +113,7 @@ def restore_learner(path: Path, learner: Learner, algorithm: Algorithm) -> None:
         learner.frames, learner.updates = state["history"]["frames"], state["updates"]
         learner.learns_after = state["learns_after"]
         learner.random.bit_generator.state = state["random"]
+        learner.memory.added = state["transitions_added"]
         learner.memory.priorities = np.array(state["priorities"], float)
         for s_t, a_t, reward, s_tn, discount in state["memory"]:
             learner.memory.transitions.append(algorithm.Transition(stack(s_t), a_t, reward, stack(s_tn), discount))

@@ -18,7 +18,7 @@ GAMES, CAP = 32, 200
 
 def measure(args: Namespace, algorithm: Algorithm) -> None:
     model = read_model(args.model, algorithm.Design)
-    agent = load_in_background(lambda: make_agent(model, algorithm.Agent, args.old_frames))
+    agent = load_in_background(lambda: make_agent(model, algorithm.Agent, args.old_frames, args.assets))
     count, cap, seed = args.games or GAMES, args.cap or CAP, args.seed or 0
     games = fresh_games(count, seed, args.assets, args.gap or GAP, agent.design.smooth)
 

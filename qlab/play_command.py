@@ -68,7 +68,7 @@ def play(args: Namespace, algorithm: Algorithm) -> None:
     if model:
         print(f"Racing against {model.path}", flush=True)
         agent = load_in_background(
-            lambda: make_agent(model, algorithm.Agent, args.old_frames), lambda: show_loading(window)
+            lambda: make_agent(model, algorithm.Agent, args.old_frames, args.assets), lambda: show_loading(window)
         )
     seeds = itertools.count(random.randrange(10**9) if args.seed is None else args.seed)
 

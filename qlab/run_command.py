@@ -29,7 +29,7 @@ def run(args: Namespace, algorithm: Algorithm) -> None:
     window = open_window(args.headless)
 
     def make_viewer() -> Viewer:
-        agent = make_agent(model, algorithm.Agent, args.old_frames)
+        agent = make_agent(model, algorithm.Agent, args.old_frames, args.assets)
         return Viewer(Flight(agent, args.seed, args.assets, args.gap or GAP))
 
     viewer = load_in_background(make_viewer, lambda: show_loading(window))

@@ -35,7 +35,7 @@ HURRIED_TEST_SECONDS = 1.0
 
 def frames_between_tests(frames: int) -> float:
     """Tests come further apart and last longer as the bird gets better, since its deaths grow rare."""
-    return min(max(4_000, frames * 0.6), max(50_000, frames / 10))
+    return min(max(6_000, frames * 0.6), max(50_000, frames / 10))
 
 
 class Supervisor:

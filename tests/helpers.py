@@ -33,7 +33,7 @@ def started(*flags, **options):
 
 
 def eventually(condition):
-    for _ in range(1200):
+    for _ in range(500):
         if result := condition():
             return result
         time.sleep(0.1)

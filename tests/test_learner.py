@@ -17,7 +17,7 @@ WAIT, FLAP = np.array([1.0, 0.0]), np.array([0.0, 1.0])
 
 
 def make_learner(recipe=None, **changes):
-    settings = dataclasses.replace(recipe or Settings(width=0.125), **changes)
+    settings = dataclasses.replace(recipe or Settings(width=0.125, memory_share=1.0), **changes)
     return Learner(settings, qlearn.random_weights(settings, 0), seed=0)
 
 
@@ -46,7 +46,7 @@ def counting_player(monkeypatch):
 
     def make(**changes):
         values = {"frames_per_action": 1, "return_steps": 2, "discount": 0.5, "rewind_chance": 0.0} | changes
-        settings = Settings(**values)
+        settings = Settings(memory_share=1.0, **values)
         return Player(settings, ReplayMemory(settings), np.random.default_rng(0), None)
 
     return make
@@ -109,7 +109,7 @@ def test_transitions_share_frames_that_never_change():
 
 
 def test_the_memory_forgets_the_oldest_and_prefers_surprises():
-    memory = ReplayMemory(Settings(memory=4, priority=1.0))
+    memory = ReplayMemory(Settings(memory=4, memory_share=1.0, priority=1.0))
     for number in range(4):
         memory.add(number)
     memory.reweigh(np.arange(4), np.array([9, 0, 3, 0]))
@@ -117,6 +117,13 @@ def test_the_memory_forgets_the_oldest_and_prefers_surprises():
     assert list(memory.transitions) == [1, 2, 3, 4]
     shares = np.bincount(memory.sample(1000, np.random.default_rng(0))) / 1000
     np.testing.assert_allclose(shares, [0, 0.75, 0, 0.25], atol=0.02)
+
+
+def test_the_memory_grows_with_experience():
+    memory = ReplayMemory(Settings(memory_share=0.25))
+    for number in range(12):
+        memory.add(number)
+    assert (list(memory.transitions), len(memory.priorities)) == ([9, 10, 11], 3)
 
 
 def test_the_target_network_changes_only_when_copied():
@@ -213,7 +220,7 @@ def test_the_published_constants():
     shared |= {"first_epsilon": 0.1, "explore_frames": 3_000_000, "initial_deviation": 0.01, "pixel_scale": 255}
     shared |= {"frames_per_action": 1, "parallel_games": 1, "return_steps": 1, "priority": 0, "random_flaps": 0.5}
     shared |= {"rewind_chance": 0, "muon_rate": 0, "final_rate": 1, "train_hidden": True, "game_length": 0}
-    shared |= {"advantage": 0, "hide_ground": False}
+    shared |= {"advantage": 0, "hide_ground": False, "memory_share": 1}
     assert (shared | {"final_epsilon": 0.0001, "target_every": 0}).items() <= dataclasses.asdict(CLASSIC).items()
     assert (shared | {"final_epsilon": 0.001, "target_every": 1000}).items() <= dataclasses.asdict(PAPER).items()
     convolutions = [(8, 8, 4, 32), (4, 4, 32, 64), (3, 3, 64, 64)]

@@ -22,7 +22,7 @@ def xdotool(*words):
 
 
 def find_window():
-    window = eventually(lambda: xdotool("search", "--onlyvisible", "--name", "Flappy Bird"))[0]
+    window = eventually(lambda: xdotool("search", "--onlyvisible", "--class", "qlearn"))[0]
     xdotool("windowfocus", "--sync", window, "mousemove", "--window", window, "100", "100")
     return window
 
