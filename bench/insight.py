@@ -50,7 +50,7 @@ def where_it_looks(agents: dict[str, Agent], moments: Sequence[Moment]) -> Figur
     figure = charts.new_figure(2.7 * len(agents))
     for (name, agent), row in zip(agents.items(), figure.subplots(len(agents), 6), strict=True):
         saliency = Saliency(agent)
-        maps = [saliency(state) for _, state in moments]
+        maps = [saliency(state).saliency for _, state in moments]
         shown = [(moments[index][1][0], maps[index]) for index in range(0, 15, 3)]
         shown.append((np.mean([state[0] for _, state in moments], axis=0), np.mean(maps, axis=0)))
         for axes, (frame, heat) in zip(row, shown, strict=True):

@@ -19,7 +19,7 @@ from qlab.metrics import read_csv
 from qlearn import load_agent
 
 GOAL, LIMIT_SECONDS, FIRST_SEED = 100, 600, 2001
-OUR_BUDGETS = (12, 15, 18, 21, 24, 27, 30, 36, 45, 60, 90, 150, 300)  # in seconds
+OUR_BUDGETS = (15, 18, 21, 24, 27, 30, 36, 45, 60, 90, 150, 300)  # in seconds
 NAMES = {"ours": "This project", "tuned": "Stable-Baselines3 DQN, tuned", "stock": "Stable-Baselines3 DQN, stock"}
 RESULTS = DOCS / "results" / "speed.json"
 Curve = list[dict[str, float]]  # the seconds, pipes and deaths of each measured network
@@ -56,7 +56,7 @@ def peer_curve(peer: str, seed: int) -> Curve:
 
 def classic_steps_per_second() -> float:
     with tempfile.TemporaryDirectory() as folder:
-        train(Path(folder), "--recipe", "classic", "--frames", 1_000, "--observe-frames", 32)
+        train(Path(folder), "--recipe", "classic", "--frames", 800, "--observe-frames", 32)
         first, *_, last, _ = read_csv(Path(folder) / "metrics.csv")  # the last row's time includes a test
     return (last["frames"] - first["frames"]) / (last["seconds"] - first["seconds"])
 
@@ -92,14 +92,13 @@ def main() -> None:
     args = parser.parse_args()
     require_extra("stable_baselines3", "bench")
 
+    steps = {"A plain port": float(output_of("bench.plain_port")), "`--recipe classic`": classic_steps_per_second()}
     curves: dict[str, list[Curve]] = {name: [] for name in NAMES}
     for name, count in zip(NAMES, (args.seeds, args.seeds, args.stock_seeds), strict=True):
         for seed in range(FIRST_SEED, FIRST_SEED + count):
             curves[name].append(our_curve(seed) if name == "ours" else peer_curve(name, seed))
-            print(name, seed, curves[name][-1], flush=True)
-    steps = {"A plain port": float(output_of("bench.plain_port")), "`--recipe classic`": classic_steps_per_second()}
-    RESULTS.write_text(json.dumps({"curves": curves, "steps_per_second": steps}) + "\n")
-    publish(curves, steps)
+            RESULTS.write_text(json.dumps({"curves": curves, "steps_per_second": steps}) + "\n")
+            publish(curves, steps)
 
 
 if __name__ == "__main__":

@@ -73,18 +73,12 @@ def compare(lab: Laboratory, name: str, arms: dict[str, str], show_flags: bool =
 
 def memory(lab: Laboratory) -> None:
     """Without a memory, the deque holds only the last round, and a batch is those transitions."""
-    full = "--memory-share 1.0"
-    sizes = {
-        "everything": full,
-        "newest 35%": "",
-        "1,000": "--memory 1000",
-        "none": f"--memory {Settings.parallel_games}",
-    }
+    sizes = {"the default": "", "1,000": "--memory 1000", "none": f"--memory {Settings.parallel_games}"}
     helps = {"even": "--priority 0.0", "priorities": "", "priorities and target": "--target-every 25"}
     arms = {
         f"{size}, {help_}": f"{one} {other}".strip() for size, one in sizes.items() for help_, other in helps.items()
     }
-    compare(lab, "memory", arms)
+    compare(lab, "memory", {"everything, priorities": as_classic(["memory_share"]), **arms})
 
 
 def speed(lab: Laboratory) -> None:
@@ -97,7 +91,7 @@ def speed(lab: Laboratory) -> None:
 
 
 def network(lab: Laboratory) -> None:
-    """Runs are timed here, so they go one at a time. An arm stops at the first budget whose median reaches 100."""
+    """Runs are timed here, so they go one at a time."""
     if lab.jobs > 1:
         raise SystemExit("This study measures time, so run it without --jobs.")
     arms = {"ours": "", "pooled": "--pooled", "1/2": "--width 0.5", "1/4": "--width 0.25", "1/8": "--width 0.125"}
@@ -106,7 +100,7 @@ def network(lab: Laboratory) -> None:
     rows = []
     for arm, flags in arms.items():
         results: dict[int, list[Result]] = {}
-        for seconds in 12, 24:
+        for seconds in 10, 20:
             results[seconds] = lab.run({arm: f"{flags} --minutes {seconds / 60}".strip()})[arm]
         table = np.array([skills(each) for each in results.values()])
         (line,) = axes.plot(list(results), np.median(table, axis=1), "o-", label=arm)

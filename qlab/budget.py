@@ -4,6 +4,8 @@ import math
 import time
 from collections import deque
 
+from qlab.progress import clock
+
 ENDLESS = 10**12  # a budget of frames that is never reached
 TESTING_SHARE = 0.06  # of the time, kept back for the last two tests
 EXIT_SECONDS = 1.0  # kept back for the last saves and for Python to end
@@ -38,10 +40,12 @@ class Budget:
         then, frames_then = self.marks[0] if self.marks else (self.began, frames)
         return (frames - frames_then) / max(time.monotonic() - then, 1e-9)
 
-    def seconds_left(self, frames: int) -> float | None:
+    def time_left(self, frames: int, exploring_ends: int) -> str:
+        """A run with no end is told how long epsilon will go on falling."""
         by_time = max(self.tests_end - time.monotonic(), 0)
-        if self.frames >= ENDLESS:
-            return by_time
-        if len(self.marks) < 2:
-            return None if math.isinf(by_time) else by_time
-        return min(max(self.frames - frames, 0) / self.frames_per_second(frames), by_time)
+        is_endless = self.frames >= ENDLESS and math.isinf(by_time)
+        frames_left = max((exploring_ends if is_endless else self.frames) - frames, 0)
+        if is_endless and not frames_left:
+            return "until stopped"
+        seconds = min(frames_left / self.frames_per_second(frames) if len(self.marks) > 1 else math.inf, by_time)
+        return f"{'?' if math.isinf(seconds) else clock(seconds)} {'of exploring ' * is_endless}left"

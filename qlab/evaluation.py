@@ -82,3 +82,10 @@ def clearly_worse(one: Tally, other: Tally) -> bool:
 
     share_of_play = one.frames / max(one.frames + other.frames, 1)
     return bool(bdtrc(one.deaths - 1, one.deaths + other.deaths, share_of_play) < 0.1)
+
+
+def dethrones(newer: Tally, best: Tally | None) -> bool:
+    """A newer network is usually the better one, and a record may be luck, so doubt favours it after a fair test."""
+    if best is None or clearly_worse(best, newer):
+        return True
+    return newer.frames >= best.frames / 2 and not clearly_worse(newer, best)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from game.frames import FRAME_SIZE
 from game.rules import FRAMES_PER_SECOND, GAP
@@ -43,24 +44,30 @@ class Flight:
         return self.game.sprites.draw(self.game.scene)
 
 
+class Sight(NamedTuple):
+    frames: np.ndarray  # the network's input, 80 x 80 x 4, from 0 to 1
+    saliency: np.ndarray  # 80 x 80
+
+
 class Saliency:
-    """How much each pixel sways the choice: the gradient of Q(flap) - Q(wait), summed over the four frames."""
+    """How much each pixel sways the choice: its brightness times the gradient of Q(flap) - Q(wait)."""
 
     def __init__(self, agent: Agent) -> None:
-        def gradient(states: Any) -> Any:
+        def look(states: Any) -> Any:
             inputs = agent.inputs(states)
             with tf.GradientTape() as tape:
                 tape.watch(inputs)
                 q_values = agent.network(inputs)
                 preference = q_values[:, 1] - q_values[:, 0]
-            return tf.reduce_sum(tf.abs(tape.gradient(preference, inputs)), axis=-1)
+            sway = tf.abs(inputs * tape.gradient(preference, inputs))
+            return inputs[0] / agent.design.pixel_scale, tf.reduce_sum(sway[0], axis=-1)
 
         states = tf.TensorSpec((1, None, FRAME_SIZE, FRAME_SIZE), tf.uint8)
-        self.gradient = tf.function(gradient, autograph=False).get_concrete_function(states)
+        self.look = tf.function(look, autograph=False).get_concrete_function(states)
         self.state: State = ()
-        self.map = np.zeros((FRAME_SIZE, FRAME_SIZE))
 
-    def __call__(self, state: State) -> np.ndarray:
+    def __call__(self, state: State) -> Sight:
         if state is not self.state:
-            self.state, self.map = state, self.gradient(tf.constant(np.array([state]))).numpy()[0]
-        return self.map
+            frames, sway = self.look(tf.constant(np.array([state])))
+            self.state, self.sight = state, Sight(frames.numpy(), scipy.ndimage.gaussian_filter(sway.numpy(), 1.2))
+        return self.sight

@@ -1,7 +1,6 @@
 """The panel beside the game: what the network sees and thinks, and how training goes."""
 
 from collections import deque
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,13 +15,13 @@ BLUE, AMBER, PINK, WELL = (96, 190, 255), (255, 196, 84), (255, 70, 200), (34, 3
 
 
 def draw_saliency(canvas: Canvas, saliency: np.ndarray) -> None:
-    """Light up the game where a change of pixels would sway the decision most."""
-    strength = (saliency / max(float(saliency.max()), 1e-12)) ** 1.5  # the power dims the haze around the peaks
+    """Light up the game where its pixels sway the decision most."""
+    strength = saliency / max(float(saliency.max()), 1e-12)
     canvas.picture((strength[..., None] * PINK).astype(np.uint8), (0, 0, WIDTH, HEIGHT), glow=True)
 
 
 def draw_panel(
-    canvas: Canvas, frames: Sequence[np.ndarray], q_values: np.ndarray, best_values: deque[float], status: Status | None
+    canvas: Canvas, frames: np.ndarray, q_values: np.ndarray, best_values: deque[float], status: Status | None
 ) -> None:
     _draw_q_values(canvas, q_values, best_values)
     chart_height = 44 if status else 156
@@ -32,7 +31,7 @@ def draw_panel(
 
     top = 132 + chart_height
     canvas.text("What it sees, newest frame first", (LEFT, top), 20)
-    for index, frame in enumerate(frames):
+    for index, frame in enumerate((frames * 255).astype(np.uint8).transpose(2, 0, 1)):
         canvas.picture(np.dstack([frame] * 3), (LEFT + index * 81, top + 20, 77, 77))
     canvas.box((LEFT, top + 107, 11, 11), PINK)
     canvas.text("Glow: the pixels that the decision depends on", (LEFT + 17, top + 107), 17, GREY)
@@ -56,13 +55,13 @@ def _draw_q_values(canvas: Canvas, q_values: np.ndarray, best_values: deque[floa
 
 
 def _draw_training(canvas: Canvas, status: Status) -> None:
-    latest = f": now {status.curve[-1][1]:,.0f}" if status.curve else ""
+    latest = f": now {status.curve[-1][1]:,.1f}" if status.curve else ""
     canvas.text(f"Skill over training (log scale){latest}", (LEFT, 312), 20)
     frames, skills = np.array([(0, 0), *status.curve], float).T
     _draw_chart(canvas, (LEFT, 332, SPAN, 88), frames / max(status.frames, 1), skills, AMBER, logarithmic=True)
-    canvas.text(f"{status.frames:,} frames", (LEFT, 428), 18)
-    canvas.text(f"epsilon {status.epsilon:.3f}", (LEFT + 175, 428), 18, anchor="midtop")
-    canvas.text(status.time_left, (LEFT + SPAN, 428), 18, anchor="topright")
+    canvas.text(f"{status.frames:,} frames", (LEFT, 426), 18)
+    canvas.text(f"epsilon {status.epsilon:.3f}", (LEFT + SPAN, 426), 18, anchor="topright")
+    canvas.text(status.time_left, (LEFT, 443), 18)
 
 
 def _draw_chart(
@@ -74,7 +73,7 @@ def _draw_chart(
     if len(values) == 0:
         return
     for value, anchor, label_y in (values.max(), "topright", y), (values.min(), "bottomright", y + height):
-        canvas.text(f"{value:,.0f}" if logarithmic else f"{value:.2f}", (x + 38, label_y), 16, GREY, anchor)
+        canvas.text(f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2f}", (x + 38, label_y), 16, GREY, anchor)
     heights = np.log1p(values) if logarithmic else values
     heights = (heights - heights.min()) / max(float(np.ptp(heights)), 0.01)
     points = zip(x + 43 + across * (width - 45), y + height - 3 - heights * (height - 6), strict=True)

@@ -1,6 +1,5 @@
 """How training goes, in the terminal."""
 
-import math
 import sys
 import time
 from dataclasses import dataclass
@@ -18,14 +17,8 @@ class Status:
     frames_per_second: float
     epsilon: float
     loss: float | None
-    seconds_left: float | None  # None until the speed of learning is known; infinite for a run with no end
+    time_left: str
     curve: list[tuple[int, float]]  # frames and skill of each test
-
-    @property
-    def time_left(self) -> str:
-        if self.seconds_left is None:
-            return "? left"
-        return "until stopped" if math.isinf(self.seconds_left) else f"{clock(self.seconds_left)} left"
 
     def __str__(self) -> str:
         loss = "-" if self.loss is None else f"{self.loss:.5f}"

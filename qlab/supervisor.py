@@ -16,7 +16,7 @@ from qlab import STARTED
 from qlab.budget import Budget
 from qlab.checkpoint import History, save_checkpoint
 from qlab.errors import UserError
-from qlab.evaluation import Tally, clearly_worse, play_games
+from qlab.evaluation import Tally, clearly_worse, dethrones, play_games
 from qlab.metrics import Row, TensorBoardLog, test_columns, write_csv
 from qlab.model_file import MODEL_NAME, write_model
 from qlab.progress import LiveLine, Status
@@ -103,7 +103,8 @@ class Supervisor:
         # Each game needs a few hundred frames to meet any pipes, so a short test plays only a few at once.
         affordable = min(frames, (deadline - time.monotonic()) * 5_000)
         for tally in play_games(learner.agent, games, side_by_side=int(np.clip(affordable / 300, 4, 64))):
-            if tally.frames >= frames or time.monotonic() >= deadline:
+            is_settled = tally.frames >= frames and (purpose == JUDGING or self.has_been_compared(tally))
+            if is_settled or time.monotonic() >= deadline:
                 break
             if interruptible:
                 self.attend()
@@ -115,14 +116,15 @@ class Supervisor:
         if tally := self.test(CHOOSING, frames, min(deadline, self.budget.tests_end)):
             self.end_row().update(test_columns(tally))
             self.history.tested_at = self.learner.frames
-            if self.deserves_to_be_kept(tally):
+            if dethrones(tally, self.history.best_test):
                 self.history.best_weights, self.history.best_test = self.finite_weights(), tally
                 write_model(self.folder / MODEL_NAME, self.design, self.history.best_weights)
             self.write_metrics()
 
-    def deserves_to_be_kept(self, tally: Tally) -> bool:
-        """A newer network is usually the better one, and a record may have been luck, so doubt favours the newer."""
-        return self.history.best_test is None or not clearly_worse(tally, self.history.best_test)
+    def has_been_compared(self, tally: Tally) -> bool:
+        """A challenger plays as long as the best network did, unless it has lost already."""
+        best = self.history.best_test
+        return best is None or tally.frames >= best.frames or clearly_worse(tally, best)
 
     # The two ways to end. Each leaves the best network in `model.h5`.
 
@@ -144,7 +146,7 @@ class Supervisor:
         self.save(with_memory=True)
         tally = self.test(CHOOSING, math.inf, time.monotonic() + HURRIED_TEST_SECONDS, interruptible=False)
         assert tally
-        weights = self.finite_weights() if self.deserves_to_be_kept(tally) else self.history.best_weights
+        weights = self.finite_weights() if dethrones(tally, self.history.best_test) else self.history.best_weights
         tally = self.judge(weights, math.inf, time.monotonic() + HURRIED_TEST_SECONDS, interruptible=False)
         assert tally
         return tally
@@ -205,8 +207,9 @@ class Supervisor:
     def status(self) -> Status:
         frames, metrics = self.learner.frames, self.history.metrics
         loss = metrics.rows[-1].get("loss") if metrics.rows else None
-        speed, seconds_left = self.budget.frames_per_second(frames), self.budget.seconds_left(frames)
-        return Status(frames, speed, self.epsilon, loss, seconds_left, metrics.curve())
+        exploring_ends = self.plan.settings.observe_frames + self.plan.settings.explore_frames
+        speed, time_left = self.budget.frames_per_second(frames), self.budget.time_left(frames, exploring_ends)
+        return Status(frames, speed, self.epsilon, loss, time_left, metrics.curve())
 
     def print_steps(
         self, moves: Sequence[tuple[int, float, int]], best_q_values: np.ndarray, loss: float | None

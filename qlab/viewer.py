@@ -72,8 +72,9 @@ class Viewer:
         flight, agent = self.flight, self.flight.agent
         canvas.picture(flight.picture(), (0, 0, WIDTH, HEIGHT))
         if self.shows_panel:
-            panel.draw_saliency(canvas, self.saliency(agent.state))
-            panel.draw_panel(canvas, agent.state, agent.latest_q_values, flight.best_q_values, status)
+            sight = self.saliency(agent.state)
+            panel.draw_saliency(canvas, sight.saliency)
+            panel.draw_panel(canvas, sight.frames, agent.latest_q_values, flight.best_q_values, status)
         else:
             canvas.caption("P: panel and keys", HEIGHT - 16, 18)
         canvas.score(flight.game.scene.score, f"best {flight.best_score}")

@@ -10,7 +10,7 @@ from helpers import SHIPPED, same, weights_in
 import qlearn
 from bench.common import measure_skill
 from game.wrapped_flappy_bird import GameState
-from qlab.evaluation import Tally, clearly_worse
+from qlab.evaluation import Tally, dethrones
 from qlab.model_file import LAYERS, write_model
 
 DESIGN = qlearn.Design(width=0.125, frames_per_action=3, pixel_scale=7.0, smooth=False, pooled=True, fade=0.5)
@@ -131,9 +131,13 @@ def test_eval_agrees_with_the_agent_on_full_pictures(command):
     assert result["skill"] == sum(scores) / deaths
 
 
-def test_only_clear_evidence_counts_as_worse():
-    record = Tally(deaths=2, frames=10_000)
-    assert clearly_worse(Tally(deaths=12, frames=10_000), record)
-    assert not clearly_worse(Tally(deaths=3, frames=10_000), record)
-    assert not clearly_worse(Tally(deaths=12, frames=80_000), record)
-    assert not clearly_worse(Tally(deaths=0, frames=100), record)
+@pytest.mark.parametrize(
+    ("deaths", "frames", "expected"),
+    [(12, 10_000, False), (3, 10_000, True), (12, 80_000, True), (0, 500, False), (0, 10_000, True)],
+)
+def test_a_newer_network_needs_a_fair_test_and_no_clear_loss(deaths, frames, expected):
+    assert dethrones(Tally(deaths=deaths, frames=frames), Tally(deaths=2, frames=10_000)) == expected
+
+
+def test_a_short_test_is_enough_against_a_far_worse_network():
+    assert dethrones(Tally(deaths=0, frames=1_000), Tally(deaths=100, frames=10_000))

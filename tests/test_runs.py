@@ -1,10 +1,12 @@
 import errno
+import math
 import os
 import re
 import resource
 import shutil
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import pytest
@@ -14,6 +16,7 @@ from PIL import Image
 import qlearn
 from bench.kills import check_no_row_is_doubled, kill_and_check
 from qlab import errors
+from qlab.budget import ENDLESS, Budget
 from qlab.metrics import Metrics, read_csv
 
 TRAIN = ["-m", "Train", *TINY]
@@ -215,3 +218,17 @@ def test_run_without_a_display_goes_on_and_records(command):
     assert "Best score in 120 frames: 2" in output
     with Image.open("flight.gif") as gif:
         assert (gif.n_frames, gif.size) == (60, (640, 512))
+
+
+@pytest.mark.parametrize(
+    ("budget", "expected"),
+    [(10**6, "5.0 hours left"), (10**8, "23.1 days left"), (ENDLESS, "16.1 hours of exploring left")],
+)
+def test_the_time_left_goes_by_the_speed_of_learning(monkeypatch, budget, expected):
+    now = 0
+    monkeypatch.setattr("qlab.budget.time", SimpleNamespace(monotonic=lambda: now))
+    clock = Budget(budget, math.inf, 0)
+    clock.measure_speed(0, is_learning=False)
+    for now in 1, 2, 3:
+        clock.measure_speed(frames := 100_000 + 50 * now, is_learning=True)
+    assert clock.time_left(frames, exploring_ends=3_000_000) == expected
