@@ -66,6 +66,7 @@ def train_peer(settings: dict[str, Any], seed: int, limit: float) -> None:
         return gymnasium.wrappers.FrameStackObservation(env, STACK)
 
     model = DQN("CnnPolicy", DummyVecEnv([make_env] * games), seed=seed, **SHARED, **settings)
+    model.policy.to(memory_format=torch.channels_last)  # about a fifth faster on a processor
     clock_zero, due = STARTED, SNAPSHOT_SECONDS
 
     def go_on(*_: object) -> bool:
