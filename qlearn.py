@@ -84,7 +84,7 @@ class Settings(Design):
 
     first_epsilon: float = option(0.9, "chance of a random action at the start")
     final_epsilon: float = option(0.2, "chance of a random action at the end")
-    random_flaps: float = option(0.1, "share of random actions that are flaps; half of them sends a bird sky-high")
+    random_flaps: float = option(0.1, "share of random actions that are flaps; at 0.5 the bird hugs the ceiling")
     observe_frames: int = option(2_000, "frames played before the first update", 0, 10**9)
     explore_frames: int = option(0, "frames over which epsilon falls; 0 for the whole budget", 0, ENDLESS)
 

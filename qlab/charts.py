@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, StrMethodFormatter
+from scipy.ndimage import uniform_filter1d
 
 from qlab.metrics import Row
 from qlab.model_file import StoredModel
@@ -56,11 +57,14 @@ def skill_scale(axes: Axes, side: str = "y") -> None:
 
 
 def metric(runs: Sequence[Run], name: str, y_label: str, logarithmic: bool = False) -> Figure:
+    """A running mean, over a faint line of every row."""
     figure = new_figure()
     axes = figure.subplots()
     for run in runs:
         rows = [row for row in run.rows if name in row and (row[name] > 0 or not logarithmic)]
-        axes.plot([row["frames"] for row in rows], [row[name] for row in rows], linewidth=1, label=run.label)
+        frames, values = np.array([(row["frames"], row[name]) for row in rows]).reshape(-1, 2).T
+        (line,) = axes.plot(frames, uniform_filter1d(values, len(rows) // 50 + 1), label=run.label)
+        axes.plot(frames, values, color=line.get_color(), linewidth=0.7, alpha=0.25)
         if rows and logarithmic:
             axes.set_yscale("log")
     axes.xaxis.set_major_formatter(EngFormatter())
