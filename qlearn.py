@@ -73,17 +73,17 @@ class Design:
 class Settings(Design):
     """A recipe for training. The defaults are the recipe `fast`."""
 
-    frames: int = option(300_000, "the budget: frames of all games together", 1, ENDLESS)
+    frames: int = option(150_000, "the budget: frames of all games together", 1, ENDLESS)
 
     parallel_games: int = option(24, "games played side by side, with one update for each round of decisions", 1, 256)
     gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)
     varied_art: float = option(0.0, "share of games drawn in random colours and shapes")
     game_length: int = option(500, "decisions after which a game gives way to a new one; 0 for never", 0, 10**9)
     rewind_chance: float = option(0.95, "chance that a death is followed by another try from just before it", 0, 0.99)
-    rewind_depth: int = option(12, "the most decisions that one rewind goes back", 3, 50)
+    rewind_depth: int = option(18, "the most decisions that one rewind goes back", 3, 50)
 
-    first_epsilon: float = option(0.9, "chance of a random action at the start")
-    final_epsilon: float = option(0.2, "chance of a random action at the end")
+    first_epsilon: float = option(0.8, "chance of a random action at the start")
+    final_epsilon: float = option(0.1, "chance of a random action at the end")
     random_flaps: float = option(0.1, "share of random actions that are flaps; at 0.5 the bird hugs the ceiling")
     observe_frames: int = option(2_000, "frames played before the first update", 0, 10**9)
     explore_frames: int = option(0, "frames over which epsilon falls; 0 for the whole budget", 0, ENDLESS)
@@ -93,14 +93,14 @@ class Settings(Design):
     priority: float = option(0.8, "how strongly surprising transitions are preferred; 0 samples evenly")
     batch: int = option(32, "transitions in one update", 1, 1024)
 
-    discount: float = option(0.9, "the worth of a reward that comes one decision later")
+    discount: float = option(0.97, "the worth of a reward that comes one decision later")
     return_steps: int = option(2, "real rewards in a target before the network's estimate takes over", 1, 100)
     advantage: float = option(0.5, "how much the worse action is marked down (advantage learning)", 0, 0.99)
     target_every: int = option(0, "updates between copies to a target network; 0 for no such network", 0, 10**9)
 
     initial_deviation: float = option(0.0, "deviation of the first weights; 0 suits it to each layer (He)")
-    adam_rate: float = option(2e-4, "Adam's learning rate")
-    muon_rate: float = option(0.03, "Muon's learning rate, for the convolution kernels; 0 leaves them to Adam")
+    adam_rate: float = option(1e-4, "Adam's learning rate")
+    muon_rate: float = option(0.028, "Muon's learning rate, for the convolution kernels; 0 leaves them to Adam")
     train_hidden: bool = option(False, "also train the big dense kernel, which otherwise stays random")
     final_rate: float = option(0.01, "share of the learning rates left at the end; they fall in the second half")
 

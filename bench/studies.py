@@ -22,13 +22,13 @@ from qlab import charts
 from qlab.options import flag_name
 from qlearn import CLASSIC, Agent, Settings, load_agent, random_weights
 
-UPDATES = 500  # the equal budget: an update is most of the cost of a round
+UPDATES = 450  # the equal budget: an update is most of the cost of a round
 
 # What sets `fast` apart from `classic`, in the order in which the ladder takes it on.
 CHANGES = {
     "scaled input, He weights, usual rate": ["pixel_scale", "initial_deviation", "adam_rate"],
     "many games side by side": ["parallel_games", "observe_frames", "memory_share", "game_length"],
-    "act on every 2nd frame, short horizon": ["frames_per_action", "discount", "return_steps"],
+    "act on every 2nd frame, 2-step returns": ["frames_per_action", "discount", "return_steps"],
     "more exploring, with rare flaps": ["first_epsilon", "final_epsilon", "explore_frames", "random_flaps"],
     "Muon, with a falling rate": ["muon_rate", "final_rate", "train_hidden", "hide_ground"],
     "priorities and rewinds": ["priority", "rewind_chance"],
@@ -81,11 +81,14 @@ def memory(lab: Laboratory) -> None:
     compare(lab, "memory", {"everything, priorities": as_classic(["memory_share"]), **arms})
 
 
-def speed(lab: Laboratory) -> None:
+def ladder(lab: Laboratory) -> None:
     names = ["`classic`", *(f"+ {change}" for change in CHANGES)]
     groups = list(CHANGES.values())
-    ladder = {name: as_classic(sum(groups[rung:], [])) for rung, name in enumerate(names)}  # noqa: RUF017
-    compare(lab, "ladder", ladder, show_flags=False)
+    rungs = {name: as_classic(sum(groups[rung:], [])) for rung, name in enumerate(names)}  # noqa: RUF017
+    compare(lab, "ladder", rungs, show_flags=False)
+
+
+def tricks(lab: Laboratory) -> None:
     removals = {f"without {trick}": as_classic([setting]) for trick, setting in TRICKS.items()}
     compare(lab, "tricks", {"`fast`": "", **removals, "without Muon": "--muon-rate 0 --adam-rate 0.001"})
 
@@ -155,7 +158,7 @@ def draw_daylight(folder: Path) -> Path:
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (memory, network, speed, transfer)}
+    studies = {study.__name__: study for study in (memory, network, ladder, tricks, transfer)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--seeds", type=int, default=3)

@@ -13,9 +13,12 @@ from PIL import ImageGrab
 
 from bench.common import DOCS, QLEARN, ROOT, publish_table
 from game.wrapped_flappy_bird import ACTIONS, GameState
+from qlab.checkpoint import History, save_checkpoint
 from qlab.evaluation import evaluate, fresh_games
 from qlab.metrics import read_csv
-from qlearn import load_agent
+from qlearn import RECIPES, Learner, load_agent, random_weights
+
+PAIRS = 2  # of training runs with and without the window
 
 
 def command(folder: str, *flags: object) -> tuple[float, float, float]:
@@ -40,7 +43,7 @@ def seconds_to_window() -> float:
 
 def training_speed(folder: str, *flags: str) -> float:
     run = tempfile.mkdtemp(dir=folder)
-    command(folder, "-m", "Train", "--seed", 1, "--frames", 30_000, "--dir", run, *flags)
+    command(folder, "-m", "Train", "--seed", 1, "--frames", 20_000, "--dir", run, *flags)
     rows = [row for row in read_csv(Path(run) / "metrics.csv") if "loss" in row][2:-1]
     return (rows[-1]["frames"] - rows[0]["frames"]) / (rows[-1]["seconds"] - rows[0]["seconds"])
 
@@ -48,13 +51,26 @@ def training_speed(folder: str, *flags: str) -> float:
 def commands(folder: str) -> Iterator[tuple[str, str]]:
     yield "`--help`", f"{median(command(folder, '--help')[0] for _ in range(5)):.2f} s"
     yield "Run, until its window shows a word", f"{median(seconds_to_window() for _ in range(3)):.2f} s"
-    long, short = (command(folder, "-m", "Run", "--frames", frames) for frames in (630, 30))
+    long, short = (command(folder, "-m", "Run", "--frames", frames) for frames in (330, 30))
     wall, processor, _ = np.subtract(long, short)
-    yield "Run with the panel", f"{600 / wall:.1f} frames a second, on {processor / wall:.0%} of one core"
-    pairs = [(training_speed(folder, "--headless"), training_speed(folder)) for _ in range(2)]
+    yield "Run with the panel", f"{300 / wall:.1f} frames a second, on {processor / wall:.0%} of one core"
+    pairs = [(training_speed(folder, "--headless"), training_speed(folder)) for _ in range(PAIRS)]
     headless, watched = np.mean(pairs, axis=0)
     yield "Train", f"{headless:,.0f} frames a second; {1 - watched / headless:.1%} fewer with its window"
-    yield "Report", f"{command(folder, '-m', 'Report', '--dir', next(Path(folder).glob('tmp*')))[0]:.1f} s"
+    wall, _, megabytes = command(folder, "-m", "Train", "--headless", "--seed", 1)
+    yield "The default Train", f"{wall:.0f} s, with a peak of {megabytes:,.0f} MB"
+    yield "Report on that run", f"{command(folder, '-m', 'Report')[0]:.1f} s"
+
+
+def checkpoint(folder: str) -> Iterator[tuple[str, str]]:
+    for name in "fast", "classic":
+        weights = random_weights(RECIPES[name], 0)
+        learner = Learner(RECIPES[name], weights, 0)
+        for player in learner.players * 100:
+            player.play(np.zeros(2), epsilon=1)
+        began = time.perf_counter()
+        save_checkpoint(Path(folder) / "checkpoint.h5", learner, History(weights), with_memory=False)
+        yield f"A periodic checkpoint of `{name}`", f"{time.perf_counter() - began:.2f} s, once in 30 s"
 
 
 def calls() -> Iterator[tuple[str, str]]:
@@ -83,4 +99,9 @@ def calls() -> Iterator[tuple[str, str]]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        publish_table(DOCS / "figures.md", "timings", ["What", "Measured"], [*commands(temporary), *calls()])
+        publish_table(
+            DOCS / "figures.md",
+            "timings",
+            ["What", "Measured"],
+            [*commands(temporary), *checkpoint(temporary), *calls()],
+        )
