@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 import skimage
 
-from game.rules import BIRD_X, GROUND_Y, SCREEN_SIZE, Pipe, Scene
+from game.rules import BIRD_X, GROUND_Y, PIPE_SIZE, SCREEN_SIZE, Pipe, Scene
 from game.sprites import Sprite, Sprites, overlap
 
 FRAME_SIZE = 80
@@ -75,7 +75,9 @@ class FrameMaker:
 
     def _layer(self, sprite: Sprite, x: int, y: int) -> Layer:
         if (key := (sprite, x, y)) not in self.layers:
-            self.layers[key] = self._narrow(self._squash(sprite, x, y, SCREEN_SIZE[1]), x)
+            columns, narrowing = self._narrowing(x, len(sprite.pixels))
+            # Unlike `@`, `einsum` starts no threads for the wide ground.
+            self.layers[key] = columns, np.einsum("cx,xy", narrowing, self._squash(sprite, x, y, SCREEN_SIZE[1]))
         return self.layers[key]
 
     def _pipe_layer(self, pipe: Pipe) -> Layer:
@@ -83,7 +85,8 @@ class FrameMaker:
         if key not in self.squashed_pipes:
             upper, lower = (self._squash(half, key.x, y, GROUND_Y) for half, y in self.sprites.place_pipe(key))
             self.squashed_pipes[key] = upper + lower
-        return self._narrow(self.squashed_pipes[key], pipe.x)
+        columns, narrowing = self._narrowing(pipe.x, PIPE_SIZE[0])
+        return columns, narrowing @ self.squashed_pipes[key]
 
     def _squash(self, sprite: Sprite, x: int, y: int, floor: int) -> np.ndarray:
         """How much a sprite brightens the background above `floor`, resized along y."""
@@ -93,11 +96,11 @@ class FrameMaker:
         brightening[:, on_screen[1]] = alpha[on_sprite] * (grey[on_sprite] - self.background[on_screen])
         return np.ascontiguousarray(brightening @ self.along_y)
 
-    def _narrow(self, squashed: np.ndarray, x: int) -> Layer:
-        """Resize along x too, keeping only the columns that the thing can reach."""
-        first, last = (edge * FRAME_SIZE // SCREEN_SIZE[0] for edge in (x, x + len(squashed)))
+    def _narrowing(self, x: int, width: int) -> tuple[slice, np.ndarray]:
+        """The columns of the frame that a thing can reach, and the matrix that resizes it along x into them."""
+        first, last = (edge * FRAME_SIZE // SCREEN_SIZE[0] for edge in (x, x + width))
         columns = slice(max(first - BLUR_REACH, 0), max(last + BLUR_REACH + 1, 0))
-        return columns, self.along_x[columns, x + MARGIN : x + MARGIN + len(squashed)] @ squashed
+        return columns, self.along_x[columns, x + MARGIN : x + MARGIN + width]
 
 
 @lru_cache(maxsize=4)

@@ -90,8 +90,8 @@ def _sections(runs: Sequence[Run], clips: Sequence[Clip]) -> Iterator[tuple[str,
         f"The best Q-value over {CLIP_FRAMES} frames of play",
         charts.play(runs, clips),
         "The saved network flies a fresh game. The marks are its lowest value, its highest, and the frame "
-        "furthest from both, in order of time. The value climbs as a pipe's reward comes near, and drops once it is won "
-        "or when the bird is in danger.",
+        "furthest from both, in order of time. The value climbs as a pipe's reward comes near, and drops "
+        "once it is won or when the bird is in danger.",
     )
     yield (
         "filters",
