@@ -73,7 +73,7 @@ class Design:
 class Settings(Design):
     """A recipe for training. The defaults are the recipe `fast`."""
 
-    frames: int = option(150_000, "the budget: frames of all games together", 1, ENDLESS)
+    frames: int = option(300_000, "the budget: frames of all games together", 1, ENDLESS)
 
     parallel_games: int = option(24, "games played side by side, with one update for each round of decisions", 1, 256)
     gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)

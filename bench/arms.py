@@ -19,7 +19,7 @@ from qlearn import Settings, load_agent
 
 FINISHED = ROOT / "runs" / "studies.json"
 PAGE = DOCS / "studies.md"
-FIRST_SEED = 1001
+FIRST_SEED = 1101
 PIPES = 600  # how long a network is measured
 Result = dict[str, float]
 
