@@ -36,7 +36,7 @@ def measure_skill(agent: Any, pipes: int = 1_600, assets: Path | None = None, ga
 def publish_table(page: Path, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table, and put it between its two marker comments in a page."""
     table = "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
-    print(table)
+    print(table, flush=True)
     start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
     text = re.sub(f"{start}.*?{end}", lambda _: f"{start}\n{table}\n{end}", page.read_text("utf-8"), flags=re.DOTALL)
     page.write_text(text, "utf-8")

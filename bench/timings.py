@@ -18,8 +18,6 @@ from qlab.evaluation import evaluate, fresh_games
 from qlab.metrics import read_csv
 from qlearn import RECIPES, Learner, load_agent, random_weights
 
-PAIRS = 2  # of training runs with and without the window
-
 
 def command(folder: str, *flags: object) -> tuple[float, float, float]:
     """The wall seconds, processor seconds and peak megabytes of a command."""
@@ -43,7 +41,7 @@ def seconds_to_window() -> float:
 
 def training_speed(folder: str, *flags: str) -> float:
     run = tempfile.mkdtemp(dir=folder)
-    command(folder, "-m", "Train", "--seed", 1, "--frames", 20_000, "--dir", run, *flags)
+    command(folder, "-m", "Train", "--seed", 1, "--frames", 30_000, "--dir", run, *flags)
     rows = [row for row in read_csv(Path(run) / "metrics.csv") if "loss" in row][2:-1]
     return (rows[-1]["frames"] - rows[0]["frames"]) / (rows[-1]["seconds"] - rows[0]["seconds"])
 
@@ -54,8 +52,7 @@ def commands(folder: str) -> Iterator[tuple[str, str]]:
     long, short = (command(folder, "-m", "Run", "--frames", frames) for frames in (330, 30))
     wall, processor, _ = np.subtract(long, short)
     yield "Run with the panel", f"{300 / wall:.1f} frames a second, on {processor / wall:.0%} of one core"
-    pairs = [(training_speed(folder, "--headless"), training_speed(folder)) for _ in range(PAIRS)]
-    headless, watched = np.mean(pairs, axis=0)
+    headless, watched = training_speed(folder, "--headless"), training_speed(folder)
     yield "Train", f"{headless:,.0f} frames a second; {1 - watched / headless:.1%} fewer with its window"
     wall, _, megabytes = command(folder, "-m", "Train", "--headless", "--seed", 1)
     yield "The default Train", f"{wall:.0f} s, with a peak of {megabytes:,.0f} MB"
