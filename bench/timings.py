@@ -49,9 +49,9 @@ def training_speed(folder: str, *flags: str) -> float:
 def commands(folder: str) -> Iterator[tuple[str, str]]:
     yield "`--help`", f"{median(command(folder, '--help')[0] for _ in range(5)):.2f} s"
     yield "Run, until its window shows a word", f"{median(seconds_to_window() for _ in range(3)):.2f} s"
-    long, short = (command(folder, "-m", "Run", "--frames", frames) for frames in (330, 30))
+    long, short = (command(folder, "-m", "Run", "--frames", frames) for frames in (930, 30))
     wall, processor, _ = np.subtract(long, short)
-    yield "Run with the panel", f"{300 / wall:.1f} frames a second, on {processor / wall:.0%} of one core"
+    yield "Run with the panel", f"{900 / wall:.1f} frames a second, on {processor / wall:.0%} of one core"
     headless, watched = training_speed(folder, "--headless"), training_speed(folder)
     yield "Train", f"{headless:,.0f} frames a second; {1 - watched / headless:.1%} fewer with its window"
     wall, _, megabytes = command(folder, "-m", "Train", "--headless", "--seed", 1)

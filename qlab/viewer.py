@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 FULL_WIDTH = WIDTH + panel.PANEL_WIDTH
 SPEEDS = (0.125, 0.25, 0.5, 1, 2, 4, 8)
 FASTER, SLOWER = ("up", "+", "=", "[+]"), ("down", "-", "[-]")
-TRAINING_TIME_SHARE = 0.035
+TRAINING_TIME_SHARE = 0.025
 
 
 def open_window(headless: bool, width: int = FULL_WIDTH) -> Window | None:
