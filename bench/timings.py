@@ -7,16 +7,21 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 from PIL import ImageGrab
 
 from bench.common import DOCS, QLEARN, ROOT, publish_table
+from game.rules import GAP
+from game.window import Window
 from game.wrapped_flappy_bird import ACTIONS, GameState
 from qlab.checkpoint import History, save_checkpoint
 from qlab.evaluation import evaluate, fresh_games
-from qlab.metrics import read_csv
-from qlearn import RECIPES, Learner, load_agent, random_weights
+from qlab.progress import Status
+from qlab.viewer import FULL_WIDTH, TrainingView
+from qlearn import RECIPES, Learner, load_agent, random_weights, train
 
 
 def command(folder: str, *flags: object) -> tuple[float, float, float]:
@@ -39,11 +44,25 @@ def seconds_to_window() -> float:
     return elapsed
 
 
-def training_speed(folder: str, *flags: str) -> float:
-    run = tempfile.mkdtemp(dir=folder)
-    command(folder, "-m", "Train", "--seed", 1, "--frames", 30_000, "--dir", run, *flags)
-    rows = [row for row in read_csv(Path(run) / "metrics.csv") if "loss" in row][2:-1]
-    return (rows[-1]["frames"] - rows[0]["frames"]) / (rows[-1]["seconds"] - rows[0]["seconds"])
+def training() -> tuple[str, str]:
+    """Stretches with and without the window take turns, so that the machine's moods hit both alike."""
+    learner = Learner(RECIPES["fast"], random_weights(RECIPES["fast"], 1), 1)
+    view = TrainingView(Window(FULL_WIDTH), learner.agent, None, GAP)
+    status = Status(1, 1, 1, 1, "1:00 left", [(1, 1)])
+    seconds = []
+    for stretch in range(34):
+        rounds = iter(range(40))
+
+        def next_round(watched: int = stretch % 2, rounds: Iterator[int] = rounds) -> float | None:
+            if watched:
+                view.refresh(lambda: status)
+            return None if next(rounds, None) is None else 0.5
+
+        began = time.perf_counter()
+        train(learner, cast(Any, SimpleNamespace(next_round=next_round, record=lambda *_: None)))
+        seconds.append(time.perf_counter() - began)
+    view.window.close()
+    return "Train's window", f"{1 - sum(seconds[2::2]) / sum(seconds[3::2]):.1%} of the speed"
 
 
 def commands(folder: str) -> Iterator[tuple[str, str]]:
@@ -52,8 +71,6 @@ def commands(folder: str) -> Iterator[tuple[str, str]]:
     long, short = (command(folder, "-m", "Run", "--frames", frames) for frames in (930, 30))
     wall, processor, _ = np.subtract(long, short)
     yield "Run with the panel", f"{900 / wall:.1f} frames a second, on {processor / wall:.0%} of one core"
-    headless, watched = training_speed(folder, "--headless"), training_speed(folder)
-    yield "Train", f"{headless:,.0f} frames a second; {1 - watched / headless:.1%} fewer with its window"
     wall, _, megabytes = command(folder, "-m", "Train", "--headless", "--seed", 1)
     yield "The default Train", f"{wall:.0f} s, with a peak of {megabytes:,.0f} MB"
     yield "Report on that run", f"{command(folder, '-m', 'Report')[0]:.1f} s"
@@ -100,5 +117,5 @@ if __name__ == "__main__":
             DOCS / "figures.md",
             "timings",
             ["What", "Measured"],
-            [*commands(temporary), *checkpoint(temporary), *calls()],
+            [*commands(temporary), training(), *checkpoint(temporary), *calls()],
         )
