@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 RUNS = Path("runs")
 FORMAT, FORMAT_VERSION = "qlearn-run", 1
 PLAN_NAME, METRICS_NAME, CHECKPOINT_NAME = "settings.json", "metrics.csv", "checkpoint.h5"
-RUN_FILES = (PLAN_NAME, METRICS_NAME, CHECKPOINT_NAME, MODEL_NAME)
+STOPPED_NAME = "model-when-stopped.h5"
+RUN_FILES = (PLAN_NAME, METRICS_NAME, CHECKPOINT_NAME, MODEL_NAME, STOPPED_NAME)
 
 
 @dataclasses.dataclass(frozen=True)

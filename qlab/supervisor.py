@@ -20,7 +20,7 @@ from qlab.evaluation import Tally, clearly_worse, dethrones, play_games
 from qlab.metrics import Row, TensorBoardLog, test_columns, write_csv
 from qlab.model_file import MODEL_NAME, write_model
 from qlab.progress import LiveLine, Status
-from qlab.run_folder import CHECKPOINT_NAME, METRICS_NAME, Plan
+from qlab.run_folder import CHECKPOINT_NAME, METRICS_NAME, STOPPED_NAME, Plan
 from qlab.training_games import new_game
 
 if TYPE_CHECKING:
@@ -142,11 +142,14 @@ class Supervisor:
         return tally
 
     def pause(self) -> Tally:
-        """After a stop: save everything first. What follows changes `model.h5` only, so a resumed run is not swayed."""
+        """After a stop: save everything first. What follows changes models only, so a resumed run is not swayed."""
         self.save(with_memory=True)
         tally = self.test(CHOOSING, math.inf, time.monotonic() + HURRIED_TEST_SECONDS, interruptible=False)
         assert tally
-        weights = self.finite_weights() if dethrones(tally, self.history.best_test) else self.history.best_weights
+        weights = self.history.best_weights
+        if dethrones(tally, self.history.best_test):
+            weights = self.finite_weights()
+            write_model(self.folder / STOPPED_NAME, self.design, weights)  # a resumed run does not know of this win
         tally = self.judge(weights, math.inf, time.monotonic() + HURRIED_TEST_SECONDS, interruptible=False)
         assert tally
         return tally

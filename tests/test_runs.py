@@ -84,6 +84,17 @@ def test_a_stopped_and_resumed_run_ends_as_an_unstopped_one(command, refusal, st
     assert os.path.getsize("stopped/checkpoint.h5") < size_with_memory
 
 
+def test_a_network_that_won_at_a_stop_outlives_the_resumed_run(command):
+    with started(*TRAIN, "--frames", "3000", "--dir", "run", "--verbose") as process:  # too short for an earlier test
+        next(line for line in process.stdout if "STATE explore" in line)
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    winner = weights_in("run")
+    command("-m", "Train", "--resume", "--dir", "run")
+    assert not same(weights_in("run"), winner)
+    assert same(weights_in("run/model-when-stopped.h5"), winner)
+
+
 def test_a_run_survives_being_killed(tmp_path):
     kill_and_check(tmp_path, 3, TINY)
     assert not list(tmp_path.glob(".*.partial"))
