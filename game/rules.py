@@ -1,7 +1,7 @@
 """The rules of Flappy Bird, one frame at a time. Lengths are in pixels, and y grows downward."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 SCREEN_SIZE = (288, 512)
@@ -14,6 +14,7 @@ BIRD_X = 57
 GROUND_Y = 404
 GAP = 100
 GAP_RANGE = (60, 200)
+GAP_TOPS = range(100, 171, 10)
 
 FLAP_SPEED = -9
 TOP_SPEED = 10
@@ -55,9 +56,10 @@ class Rules:
         self.hits = hits
         self.random = random.Random(seed)
         self.gap = gap
+        self.gap_tops: Sequence[int] = GAP_TOPS
 
     def new_pipe(self, x: int) -> Pipe:
-        top = 100 + 10 * self.random.randint(0, 7)
+        top = self.random.choice(self.gap_tops)
         return Pipe(x, top, top + self.gap)
 
     def first_scene(self, wing_beats: int = 0) -> Scene:

@@ -12,6 +12,8 @@ from game.wrapped_flappy_bird import GameState
 if TYPE_CHECKING:
     from qlearn import Settings
 
+STEEP_GAP_TOPS = (100, 100, 110, 160, 170, 170)  # a good bird dies almost only at a low gap after a high one
+
 
 def new_game(seed: int, settings: Settings, assets: str | None) -> GameState:
     """A game whose pipes, art and first moment all follow from the seed."""
@@ -21,4 +23,6 @@ def new_game(seed: int, settings: Settings, assets: str | None) -> GameState:
     # An agent may be switched on at any frame, so it has to know the pipes in every phase of its decisions.
     for _ in range(chance.randrange(settings.frames_per_action)):
         game.blind_step(flap=False)
+    if chance.random() < settings.steep_games:
+        game.rules.gap_tops = STEEP_GAP_TOPS
     return game

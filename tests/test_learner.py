@@ -268,3 +268,9 @@ def test_one_update_of_a_published_recipe(recipe):
     clear = np.abs(gradient) > 1e-4  # Adam's first step is the rate, against the sign of the gradient
     np.testing.assert_allclose(steps[8][clear], -1e-6 * np.sign(gradient[clear]), rtol=0.02)
     assert [np.abs(step).max() for step in steps] == pytest.approx([1e-6] * 10, rel=0.02)
+
+
+@pytest.mark.parametrize(("share", "tops"), [(0.0, set(range(100, 171, 10))), (1.0, {100, 110, 160, 170})])
+def test_steep_games_have_only_high_and_low_gaps(share, tops):
+    rules = training_games.new_game(1, Settings(steep_games=share), None).rules
+    assert {rules.new_pipe(0).top for _ in range(200)} == tops

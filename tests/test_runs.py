@@ -61,7 +61,7 @@ def test_a_run_saves_reports_and_never_replaces_a_model(command, refusal):
     ("stop", "flags"),
     [
         (signal.SIGINT, []),
-        (signal.SIGTERM, ["--target-every", "7", "--train-hidden", "--varied-art", "0.5", "--game-length", "90"]),
+        (signal.SIGTERM, "--target-every 7 --train-hidden --varied-art 0.5 --steep-games 0.5 --game-length 90".split()),
     ],
 )
 def test_a_stopped_and_resumed_run_ends_as_an_unstopped_one(command, refusal, stop, flags):
