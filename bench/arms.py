@@ -44,8 +44,9 @@ class Laboratory:
         to_do = [flags for each in commands.values() for flags in each if flags not in self.finished]
         pool = ThreadPoolExecutor(self.jobs)
         try:
-            for flags, result in zip(to_do, pool.map(_train_and_measure, to_do, repeat(pipes)), strict=True):
-                print(flags, result, flush=True)
+            results = pool.map(_train_and_measure, to_do, repeat(pipes))
+            for flags, result in zip(to_do, results, strict=True):
+                print(f"{flags}: skill {result['skill']:,.1f}", flush=True)
                 self.finished[flags] = result
                 write_atomically(FINISHED, json.dumps(self.finished, indent=1).encode())
         finally:
@@ -58,7 +59,8 @@ def _train_and_measure(flags: str, pipes: int) -> Result:
         folder = Path(temporary)
         seconds = train(folder, *shlex.split(flags))
         plan = read_plan(folder, Settings)
-        tally = measure_skill(load_agent(folder), pipes, Path(plan.assets) if plan.assets else None, plan.settings.gap)
+        art = Path(plan.assets) if plan.assets else None
+        tally = measure_skill(load_agent(folder), pipes, art, plan.settings.gap)
         megabytes = (folder / "model.h5").stat().st_size / 1e6
     return {"skill": tally.skill, "pipes": tally.pipes, "deaths": tally.deaths, "seconds": seconds, "MB": megabytes}
 
@@ -70,18 +72,22 @@ def skills(results: Sequence[Result]) -> list[float]:
 def publish_arms(name: str, arms: Mapping[str, str], results: Mapping[str, Sequence[Result]]) -> None:
     """A table, and a chart with a dot for each seed and a bar for their median."""
     rows = [
-        [arm, f"`{arms[arm]}`" if arms.get(arm) else "", f"{median(skills(each)):,.1f}"]
-        + [", ".join(f"{result['pipes']:,.0f}/{result['deaths']:,.0f}" for result in each)]
+        [
+            f"{arm} (`{arms[arm]}`)" if arms.get(arm) else arm,
+            f"{median(skills(each)):,.1f}",
+            ", ".join(f"{result['pipes']:,.0f}/{result['deaths']:,.0f}" for result in each),
+            f"{median(result['seconds'] for result in each):.0f} s",
+        ]
         for arm, each in results.items()
     ]
-    publish_table(PAGE, name, ["Arm", "Flags", "Median skill", "Pipes/deaths of each seed"], rows)
+    publish_table(PAGE, name, ["Arm", "Median skill", "Pipes/deaths of each seed", "Training"], rows)
 
     figure = charts.new_figure(0.9 + 0.32 * len(results))
     axes = figure.subplots()
     for place, each in enumerate(results.values()):
         axes.barh(place, median(skills(each)), color="C0", alpha=0.35)
         axes.plot(skills(each), [place] * len(each), "o", color="C0", clip_on=False)
-    axes.set_yticks(range(len(results)), list(results))
+    axes.set_yticks(range(len(results)), [arm.replace("`", "") for arm in results])
     axes.invert_yaxis()
     charts.skill_scale(axes, "x")
     charts.tidy(axes, "skill (pipes for each death)", "")

@@ -1,5 +1,6 @@
 """What the measurements share: running the real command, measuring skill, and putting results into the docs."""
 
+import math
 import re
 import subprocess
 import sys
@@ -27,10 +28,12 @@ def train(folder: Path, *flags: object, prefix: Sequence[str] = ()) -> float:
     return time.monotonic() - began
 
 
-def measure_skill(agent: Any, pipes: int = 1_600, assets: Path | None = None, gap: int = GAP) -> Tally:
+def measure_skill(
+    agent: Any, pipes: int = 1_600, assets: Path | None = None, gap: int = GAP, enough_deaths: float = math.inf
+) -> Tally:
     """Play fresh games for as many frames as a flawless bird needs for so many pipes."""
-    games = fresh_games(10**6, JUDGING_SEED, assets, gap, agent.design.smooth)
-    return next(tally for tally in play_games(agent, games, side_by_side=48) if tally.frames >= pipes * FRAMES_PER_PIPE)
+    tallies = play_games(agent, fresh_games(10**6, JUDGING_SEED, assets, gap, agent.design.smooth), side_by_side=48)
+    return next(tally for tally in tallies if tally.frames >= pipes * FRAMES_PER_PIPE or tally.deaths >= enough_deaths)
 
 
 def publish_table(page: Path, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

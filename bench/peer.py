@@ -21,6 +21,7 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 STEPS, SNAPSHOT_SECONDS, GOAL = 5_000_000, 15, 100
+HOPELESS_DEATHS = 100  # the goal allows 16, so measuring on would only make the benchmark longer
 SHARED = {"buffer_size": 50_000, "exploration_fraction": 0.01, "exploration_final_eps": 0.01}
 PEERS: dict[str, dict[str, Any]] = {
     "stock": {
@@ -73,7 +74,7 @@ def train_peer(settings: dict[str, Any], seed: int, limit: float) -> None:
         nonlocal clock_zero, due
         if (seconds := time.monotonic() - clock_zero) < due:
             return True
-        tally = measure_skill(PeerAgent(model, frames_per_action))
+        tally = measure_skill(PeerAgent(model, frames_per_action), enough_deaths=HOPELESS_DEATHS)
         print(json.dumps({"seconds": round(seconds, 1), "pipes": tally.pipes, "deaths": tally.deaths}), flush=True)
         clock_zero, due = time.monotonic() - seconds, due + SNAPSHOT_SECONDS  # measuring is not counted
         return tally.skill < GOAL and seconds < limit

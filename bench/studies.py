@@ -22,7 +22,7 @@ from qlab import charts
 from qlab.options import flag_name
 from qlearn import CLASSIC, Agent, Settings, load_agent, random_weights
 
-UPDATES = 450  # the equal budget: an update is most of the cost of a round
+UPDATES = 550  # the equal budget: an update is most of the cost of a round
 
 # What sets `fast` apart from `classic`, in the order in which the ladder takes it on.
 CHANGES = {
@@ -35,6 +35,11 @@ CHANGES = {
     "advantage learning": ["advantage"],
 }
 TRICKS = {
+    "scaled input": "pixel_scale",
+    "He weights": "initial_deviation",
+    "many games": "parallel_games",
+    "skipping frames": "frames_per_action",
+    "much early exploring": "first_epsilon",
     "rewinds": "rewind_chance",
     "priorities": "priority",
     "forgetting early play": "memory_share",
@@ -42,6 +47,7 @@ TRICKS = {
     "2-step returns": "return_steps",
     "rare random flaps": "random_flaps",
     "hiding the ground": "hide_ground",
+    "new games": "game_length",
     "the falling rate": "final_rate",
     "the frozen dense kernel": "train_hidden",
 }
@@ -103,7 +109,7 @@ def network(lab: Laboratory) -> None:
     rows = []
     for arm, flags in arms.items():
         results: dict[int, list[Result]] = {}
-        for seconds in 10, 20:
+        for seconds in 12, 24:
             results[seconds] = lab.run({arm: f"{flags} --minutes {seconds / 60}".strip()})[arm]
         table = np.array([skills(each) for each in results.values()])
         (line,) = axes.plot(list(results), np.median(table, axis=1), "o-", label=arm)
@@ -141,7 +147,8 @@ def transfer(lab: Laboratory) -> None:
     results: dict[str, list[Result]] = {}
     for world, (flags, assets, gap) in worlds.items():
         tally = measure_skill(shipped, PIPES, assets, gap)
-        results[f"{world}, untouched"] = [{"skill": tally.skill, "pipes": tally.pipes, "deaths": tally.deaths}]
+        untouched = {"skill": tally.skill, "pipes": tally.pipes, "deaths": tally.deaths, "seconds": 0}
+        results[f"{world}, untouched"] = [untouched]
         flags += f" --frames {frames_for_updates('')}"
         results |= lab.run({f"{world}, trained further": f"{flags} {further}", f"{world}, from nothing": flags})
     publish_arms("transfer", {}, results)
