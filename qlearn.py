@@ -79,6 +79,7 @@ class Settings(Design):
     gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)
     varied_art: float = option(0.0, "share of games drawn in random colours and shapes")
     steep_games: float = option(0.0, "share of games with only high and low gaps, where deaths are found sooner")
+    box_bird: bool = option(False, "let the whole box around the bird collide, so that it learns to cut no corners")
     game_length: int = option(500, "decisions after which a game gives way to a new one; 0 for never", 0, 10**9)
     rewind_chance: float = option(0.95, "chance that a death is followed by another try from just before it", 0, 0.99)
     rewind_depth: int = option(18, "the most decisions that one rewind goes back", 3, 50)

@@ -109,7 +109,7 @@ def network(lab: Laboratory) -> None:
     rows = []
     for arm, flags in arms.items():
         results: dict[int, list[Result]] = {}
-        for seconds in 12, 24:
+        for seconds in 14, 26:
             results[seconds] = lab.run({arm: f"{flags} --minutes {seconds / 60}".strip()})[arm]
         table = np.array([skills(each) for each in results.values()])
         (line,) = axes.plot(list(results), np.median(table, axis=1), "o-", label=arm)
@@ -119,6 +119,7 @@ def network(lab: Laboratory) -> None:
     publish_table(PAGE, "network", ["Network", "Flags", "File", *(f"Skill in {each} s" for each in results)], rows)
     axes.axhline(100, color="grey", linestyle="--", linewidth=1)
     charts.skill_scale(axes)
+    axes.set_ylim(top=2 * PIPES)
     charts.tidy(axes, "budget in seconds, start-up included", "skill (pipes for each death)", legend=True)
     figure.savefig(DOCS / "pictures" / "network.png")
 

@@ -47,6 +47,11 @@ class Scene(NamedTuple):
     score: int = 0
 
 
+def box_hits(_wing: int, bird_y: int, pipe: Pipe) -> bool:
+    """Whether the box around the bird touches a pipe. A bird that clears this clears it in any shape."""
+    return -PIPE_SIZE[0] < pipe.x - BIRD_X < BIRD_SIZE[0] and not pipe.top <= bird_y <= pipe.bottom - BIRD_SIZE[1]
+
+
 class Rules:
     """Leads from each scene to the next. The only chance in it is the height of a new gap."""
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from game.rules import BIRD_SIZE, BIRD_X, GROUND_SIZE, GROUND_Y, PIPE_SIZE, SCREEN_SIZE, Pipe, Scene
+from game.rules import BIRD_SIZE, BIRD_X, GROUND_SIZE, GROUND_Y, PIPE_SIZE, SCREEN_SIZE, Pipe, Scene, box_hits
 
 OUR_ASSETS = Path(__file__).resolve().parent.parent / "assets"
 BACKGROUND, GROUND, PIPE = "background-black.png", "base.png", "pipe-green.png"
@@ -48,12 +48,11 @@ class Sprites:
 
     def hits(self, wing: int, bird_y: int, pipe: Pipe, mask: str = "solid") -> bool:
         """Whether a pixel of the bird lies on one of the pipe, counting those that are "solid" or "visible"."""
-        dx = pipe.x - BIRD_X
-        if not -PIPE_SIZE[0] < dx < BIRD_SIZE[0] or pipe.top <= bird_y <= pipe.bottom - BIRD_SIZE[1]:
+        if not box_hits(wing, bird_y, pipe):
             return False
         bird = getattr(self.birds[wing], mask)
         for half, y in self.place_pipe(pipe):
-            on_bird, on_pipe = overlap(BIRD_SIZE, PIPE_SIZE, dx, y - bird_y)
+            on_bird, on_pipe = overlap(BIRD_SIZE, PIPE_SIZE, pipe.x - BIRD_X, y - bird_y)
             if (bird[on_bird] & getattr(half, mask)[on_pipe]).any():
                 return True
         return False

@@ -6,6 +6,7 @@ import random
 from typing import TYPE_CHECKING
 
 from assets.draw import draw_art, random_style
+from game.rules import box_hits
 from game.sprites import Sprites
 from game.wrapped_flappy_bird import GameState
 
@@ -25,4 +26,6 @@ def new_game(seed: int, settings: Settings, assets: str | None) -> GameState:
         game.blind_step(flap=False)
     if chance.random() < settings.steep_games:
         game.rules.gap_tops = STEEP_GAP_TOPS
+    if settings.box_bird:
+        game.rules.hits = box_hits
     return game

@@ -9,6 +9,7 @@ import pytest
 from helpers import same
 
 import qlearn
+from game.rules import Pipe
 from qlab import training_games
 from qlab.backend import tf
 from qlearn import CLASSIC, PAPER, Learner, Player, ReplayMemory, Settings, Transition
@@ -274,3 +275,10 @@ def test_one_update_of_a_published_recipe(recipe):
 def test_steep_games_have_only_high_and_low_gaps(share, tops):
     rules = training_games.new_game(1, Settings(steep_games=share), None).rules
     assert {rules.new_pipe(0).top for _ in range(200)} == tops
+
+
+@pytest.mark.parametrize("box_bird", [False, True])
+def test_an_empty_corner_of_the_bird_collides_only_as_a_box(box_bird):
+    rules = training_games.new_game(1, Settings(box_bird=box_bird), None).rules
+    touching, clear = Pipe(6, 100, 200), Pipe(5, 100, 200)  # the first reaches the bird's last column
+    assert [rules.hits(0, 177, pipe) for pipe in (touching, clear)] == [box_bird, False]

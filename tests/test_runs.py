@@ -20,6 +20,7 @@ from qlab.budget import ENDLESS, Budget
 from qlab.metrics import Metrics, read_csv
 
 TRAIN = ["-m", "Train", *TINY]
+VARIED_GAMES = ["--varied-art", "0.5", "--steep-games", "0.5", "--game-length", "90"]
 
 
 def contents(folder):
@@ -61,7 +62,7 @@ def test_a_run_saves_reports_and_never_replaces_a_model(command, refusal):
     ("stop", "flags"),
     [
         (signal.SIGINT, []),
-        (signal.SIGTERM, "--target-every 7 --train-hidden --varied-art 0.5 --steep-games 0.5 --game-length 90".split()),
+        (signal.SIGTERM, ["--target-every", "7", "--train-hidden", *VARIED_GAMES]),
     ],
 )
 def test_a_stopped_and_resumed_run_ends_as_an_unstopped_one(command, refusal, stop, flags):
