@@ -42,6 +42,8 @@ class Budget:
 
     def time_left(self, frames: int, exploring_ends: int) -> str:
         """A run with no end is told how long epsilon will go on falling."""
+        if self.progress(frames) >= 1:
+            return "last tests"
         by_time = max(self.tests_end - time.monotonic(), 0)
         is_endless = self.frames >= ENDLESS and math.isinf(by_time)
         frames_left = max((exploring_ends if is_endless else self.frames) - frames, 0)

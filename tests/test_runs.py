@@ -244,3 +244,4 @@ def test_the_time_left_goes_by_the_speed_of_learning(monkeypatch, budget, expect
     for now in 1, 2, 3:
         clock.measure_speed(frames := 100_000 + 50 * now, is_learning=True)
     assert clock.time_left(frames, exploring_ends=3_000_000) == expected
+    assert clock.time_left(budget, exploring_ends=3_000_000) == "last tests"
