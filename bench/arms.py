@@ -69,8 +69,7 @@ def skills(results: Sequence[Result]) -> list[float]:
     return [result["skill"] for result in results]
 
 
-def publish_arms(name: str, arms: Mapping[str, str], results: Mapping[str, Sequence[Result]]) -> None:
-    """A table, and a chart with a dot for each seed and a bar for their median."""
+def publish_arms_table(page: Path, name: str, arms: Mapping[str, str], results: Mapping[str, Sequence[Result]]) -> None:
     rows = [
         [
             f"{arm} (`{arms[arm]}`)" if arms.get(arm) else arm,
@@ -80,8 +79,12 @@ def publish_arms(name: str, arms: Mapping[str, str], results: Mapping[str, Seque
         ]
         for arm, each in results.items()
     ]
-    publish_table(PAGE, name, ["Arm", "Median skill", "Pipes/deaths of each seed", "Training"], rows)
+    publish_table(page, name, ["Arm", "Median skill", "Pipes/deaths of each seed", "Training"], rows)
 
+
+def publish_arms(name: str, arms: Mapping[str, str], results: Mapping[str, Sequence[Result]]) -> None:
+    """A table, and a chart with a dot for each seed and a bar for their median."""
+    publish_arms_table(PAGE, name, arms, results)
     figure = charts.new_figure(0.9 + 0.32 * len(results))
     axes = figure.subplots()
     for place, each in enumerate(results.values()):
