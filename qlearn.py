@@ -1,212 +1,99 @@
 """A deep Q-network that learns Flappy Bird from pixels.
 
-    python qlearn.py -m Run      watch the trained bird
+    python qlearn.py -m Run      watch a trained bird
     python qlearn.py -m Train    teach a new one
 
-The whole algorithm is in this file, in the order in which you need it: the settings, the network, the agent, the
-replay memory, the games, the update, and the loop. `docs/how-it-works.md` walks through it.
+Part 1 is the DQN of the lecture, which `--recipe textbook` runs. Part 2 holds the tricks that make the default recipe
+fast. Lines of part 1 that call one are marked "trick": read past them at first. docs/exercises.md has things to try.
 """
 
-from __future__ import annotations
-
-import dataclasses
 import math
+import random
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from game.frames import FRAME_SIZE, shrink
-from game.rules import GAP, GAP_RANGE, GROUND_Y, SCREEN_SIZE, Scene
+from game import practice
+from game.rules import DEATH_REWARD, FRAME_REWARD, GAP, GAP_RANGE, PIPE_REWARD, Scene
 from game.wrapped_flappy_bird import ACTIONS
-from qlab import cli, model_file, old_frames, training_games
-from qlab.algorithm import Algorithm
-from qlab.backend import tf
-from qlab.budget import ENDLESS
-from qlab.options import check_options, option
+from qlab.backend import keras, tf
+from qlab.calls import Calls
+from qlab.options import ENDLESS, option
+from qlab.protocols import Script, State, Tree
+from qlab.vision import STACK, Vision
 
 if TYPE_CHECKING:
-    from qlab.supervisor import Supervisor
+    from qlab.training.supervisor import Supervisor
 
-STACK = 4  # frames in a state: one alone would not show how fast the bird falls
-CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # filters, kernel size, stride
-HIDDEN_UNITS = 512
-
-State = tuple[np.ndarray, ...]  # the last four 80 x 80 frames, newest first
+# ========================================================================================= Part 1: the lecture's DQN
 
 
-# ---------------------------------------------------------------------------------------------------- The settings
+@dataclass(frozen=True)
+class Settings(Vision):
+    """Each is a flag too, with its lowest and highest value (0 and 1 unless given). These values are `textbook`'s."""
 
-
-@dataclasses.dataclass(frozen=True)
-class Design:
-    """The network's shape and how its input is made. A model file records all of this."""
-
-    width: float = option(1.0, "filters and hidden units, as a multiple of the usual number", 1 / 32, 4)
-    pooled: bool = option(False, "put a 2x2 max-pool after the first convolution")
-    theano_padding: bool = option(False, "pad the convolutions as Theano did")
-    frames_per_action: int = option(2, "frames from one decision to the next", 1, 8)
-    smooth: bool = option(True, "blur the picture before shrinking it")
-    threshold: int = option(0, "make frames black and white at this grey level; 0 leaves them grey", 0, 255)
-    fade: float = option(1.0, "brightness of each older frame against the one after it")
-    hide_ground: bool = option(True, "black out the ground, which is bright and tells nothing")
-    pixel_scale: float = option(3.0, "the value of a white pixel in the network's input", 0.001, 255)
-
-    def __post_init__(self) -> None:
-        check_options(self)
-
-    def weight_shapes(self) -> list[tuple[int, ...]]:
-        """The kernel and the bias of each layer."""
-        shapes: list[tuple[int, ...]] = []
-        channels, side = STACK, FRAME_SIZE // 2 if self.pooled else FRAME_SIZE
-        for usual_filters, size, stride in CONVOLUTIONS:
-            filters = round(usual_filters * self.width)
-            shapes += [(size, size, channels, filters), (filters,)]
-            channels, side = filters, math.ceil(side / stride)
-        units = round(HIDDEN_UNITS * self.width)
-        return [*shapes, (side * side * channels, units), (units,), (units, len(ACTIONS)), (len(ACTIONS),)]
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings(Design):
-    """A recipe for training. The defaults are the recipe `fast`."""
-
-    frames: int = option(300_000, "the budget: frames of all games together", 1, ENDLESS)
-
-    parallel_games: int = option(24, "games played side by side, with one update for each round of decisions", 1, 256)
-    gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)
-    varied_art: float = option(0.0, "share of games drawn in random colours and shapes")
-    steep_games: float = option(0.0, "share of games with only high and low gaps, where deaths are found sooner")
-    box_bird: bool = option(False, "let the whole box around the bird collide, so that it learns to cut no corners")
-    game_length: int = option(500, "decisions after which a game gives way to a new one; 0 for never", 0, 10**9)
-    rewind_chance: float = option(0.95, "chance that a death is followed by another try from just before it", 0, 0.99)
-    rewind_depth: int = option(18, "the most decisions that one rewind goes back", 3, 50)
-
-    first_epsilon: float = option(0.8, "chance of a random action at the start")
-    final_epsilon: float = option(0.1, "chance of a random action at the end")
-    random_flaps: float = option(0.1, "share of random actions that are flaps; at 0.5 the bird hugs the ceiling")
-    observe_frames: int = option(2_000, "frames played before the first update", 0, 10**9)
-    explore_frames: int = option(0, "frames over which epsilon falls; 0 for the whole budget", 0, ENDLESS)
-
-    memory: int = option(50_000, "the most transitions in the replay memory, at 7 kB each", 1, 1_000_000)
-    memory_share: float = option(0.35, "the most that it keeps of all transitions so far", 0.01, 1)
-    priority: float = option(0.8, "how strongly surprising transitions are preferred; 0 samples evenly")
+    frames: int = option(80_000, "the budget: frames of all games together", 1, ENDLESS)
+    parallel_games: int = option(16, "games played side by side, with one update for each round of decisions", 1, 256)
+    discount: float = option(0.9, "the worth of a reward that comes one decision later")
+    learning_rate: float = option(3e-4, "the size of the optimiser's steps")
     batch: int = option(32, "transitions in one update", 1, 1024)
-
-    discount: float = option(0.97, "the worth of a reward that comes one decision later")
-    return_steps: int = option(2, "real rewards in a target before the network's estimate takes over", 1, 100)
-    advantage: float = option(0.5, "how much the worse action is marked down (advantage learning)", 0, 0.99)
-    target_every: int = option(0, "updates between copies to a target network; 0 for no such network", 0, 10**9)
-
-    initial_deviation: float = option(0.0, "deviation of the first weights; 0 suits it to each layer (He)")
-    adam_rate: float = option(1e-4, "Adam's learning rate")
-    muon_rate: float = option(0.028, "Muon's learning rate, for the convolution kernels; 0 leaves them to Adam")
-    train_hidden: bool = option(False, "also train the big dense kernel, which otherwise stays random")
-    final_rate: float = option(0.01, "share of the learning rates left at the end; they fall in the second half")
-
-    checkpoint_seconds: float = option(30.0, "time between checkpoints", 0.1, 86_400)
+    memory: int = option(10_000, "the most transitions in the replay memory, at 7 kB each", 1, 10**8)
+    observe_frames: int = option(2_000, "frames played before the first update", 0, 10**9)
+    target_every: int = option(25, "updates between copies to the target network; 0 for no such network", 0, 10**9)
+    first_epsilon: float = option(0.6, "chance of a random action at the start")
+    final_epsilon: float = option(0.02, "chance of a random action at the end")
+    explore_frames: int = option(0, "frames over which epsilon falls; 0 for the whole budget", 0, ENDLESS)
+    random_flaps: float = option(0.1, "share of random actions that are flaps; at 0.5 the bird hugs the ceiling")
+    frame_reward: float = option(FRAME_REWARD, "the reward for living through a frame", -1000, 1000)
+    pipe_reward: float = option(PIPE_REWARD, "the reward for passing a pipe", -1000, 1000)
+    death_reward: float = option(DEATH_REWARD, "the reward for dying", -1000, 1000)
 
 
-CLASSIC = Settings(
-    frames=ENDLESS,
-    frames_per_action=1,
-    pixel_scale=255.0,
-    hide_ground=False,
-    parallel_games=1,
-    game_length=0,
-    rewind_chance=0.0,
-    first_epsilon=0.1,
-    final_epsilon=0.0001,
-    random_flaps=0.5,
-    observe_frames=3_200,
-    explore_frames=3_000_000,
-    memory=50_000,
-    memory_share=1.0,
-    priority=0.0,
-    discount=0.99,
-    return_steps=1,
-    advantage=0.0,
-    initial_deviation=0.01,
-    adam_rate=1e-6,
-    muon_rate=0.0,
-    train_hidden=True,
-    final_rate=1.0,
-)
-PAPER = dataclasses.replace(
-    CLASSIC, frames=4_003_200, pooled=True, threshold=16, fade=0.75, final_epsilon=0.001, target_every=1_000
-)
-RECIPES = {"fast": Settings(), "classic": CLASSIC, "paper": PAPER}
+def build_network(settings: Recipe) -> keras.Model:
+    """Four frames go in. Out come the Q-values of doing nothing and of flapping."""
+    from keras.layers import Conv2D, Dense, Flatten, Input, MaxPooling2D  # here, so that --help need not load Keras
+
+    frames = Input((80, 80, STACK))
+    x = Conv2D(32, 8, strides=4, padding="same", activation="relu")(frames)
+    x = MaxPooling2D(2)(x) if settings.pooled else x  # trick
+    x = Conv2D(64, 4, strides=2, padding="same", activation="relu")(x)
+    x = Conv2D(64, 3, strides=1, padding="same", activation="relu")(x)
+    x = Flatten()(x)
+    x = Dense(512, activation="relu")(x)
+    q_values = Dense(2)(x)
+    return keras.Model(frames, q_values)
 
 
-# ----------------------------------------------------------------------------------------------------- The network
-
-
-def random_weights(settings: Settings, seed: int) -> list[np.ndarray]:
-    random = np.random.default_rng(seed)
-    weights = [np.zeros(shape, np.float32) for shape in settings.weight_shapes()]
-    for kernel in weights[::2]:
-        inputs = math.prod(kernel.shape[:-1])
-        kernel[...] = random.normal(0, settings.initial_deviation or math.sqrt(2 / inputs), kernel.shape)
-    if not settings.initial_deviation:
-        weights[-2][...] = 0  # every Q-value starts at 0, so there is no noise to unlearn
-    return weights
-
-
-def build_network(design: Design, weights: Sequence[np.ndarray]) -> Any:
-    """The Keras model: N x 80 x 80 x 4 in; the Q-values of doing nothing and of flapping out."""
-    layers = tf.keras.layers
-    *filters, units, actions = (len(bias) for bias in weights[1::2])
-    stack = [layers.Input((FRAME_SIZE, FRAME_SIZE, STACK))]
-    for index, (_, size, stride) in enumerate(CONVOLUTIONS):
-        if design.theano_padding:
-            stack.append(layers.ZeroPadding2D([(size // 2, size // 2 + 1 - stride)] * 2))
-        padding = "valid" if design.theano_padding else "same"
-        stack.append(layers.Conv2D(filters[index], size, stride, padding, activation="relu"))
-        if design.pooled and index == 0:
-            stack.append(layers.MaxPooling2D(2))
-    stack += [layers.Flatten(), layers.Dense(units, activation="relu"), layers.Dense(actions)]
-    network = tf.keras.Sequential(stack)
-    network.set_weights(weights)
-    return network
+def draw_first_weights(network: keras.Model, deviation: float, seed: int) -> None:
+    generator = np.random.default_rng(seed)
+    for kernel in (weight for weight in network.trainable_weights if weight.ndim > 1):
+        suited = math.sqrt(2 / math.prod(kernel.shape[:-1]))  # He's: signals keep their size from layer to layer
+        if kernel.shape[-1] <= len(ACTIONS):
+            suited = 0  # an output layer: every Q-value starts at 0, so there is no noise to unlearn
+        kernel.assign(generator.normal(0, deviation or suited, kernel.shape))
 
 
 def next_state(state: State, frame: np.ndarray) -> State:
-    """States share their frames instead of copying them. A game's first state is its first frame four times."""
+    """The last four 80 x 80 grey frames, newest first. A game's first state is its first frame four times."""
     return (frame, *state[:-1]) if state else (frame,) * STACK
-
-
-# ------------------------------------------------------------------------------------------------------- The agent
 
 
 class Agent:
     """Plays by a network: in each state it takes the action with the higher Q-value."""
 
-    def __init__(self, design: Design, weights: Sequence[np.ndarray]) -> None:
-        self.design = design
-        self.network = build_network(design, weights)
+    def __init__(self, network: keras.Model, vision: Vision) -> None:
+        self.network, self.vision = network, vision
+        self.see, self.inputs = next_state, vision.inputs
         # A compiled call is tens of times faster than `network.predict`.
-        states = tf.TensorSpec((None, STACK, FRAME_SIZE, FRAME_SIZE), tf.uint8)
-        self._compiled = tf.function(self.forward, autograph=False).get_concrete_function(states)
+        self.compiled = tf.function(network, autograph=False).get_concrete_function(tf.TensorSpec(network.input_shape))
         self.reset()
 
-    def inputs(self, states: Any) -> Any:
-        """From N x 4 x 80 x 80 bytes to the network's input. Acting and learning both come through here."""
-        design = self.design
-        pixels = tf.cast(tf.transpose(states, (0, 2, 3, 1)), tf.float32)
-        if design.threshold:
-            pixels = tf.where(pixels >= design.threshold, 255.0, 0.0)
-        brightness = design.pixel_scale / 255 * np.tile(design.fade ** np.arange(STACK), (FRAME_SIZE, 1))
-        if design.hide_ground:
-            brightness[GROUND_Y * FRAME_SIZE // SCREEN_SIZE[1] :] = 0
-        return pixels * brightness
-
-    def forward(self, states: Any) -> Any:
-        return self.network(self.inputs(states))
-
     def q_values(self, states: Sequence[State]) -> np.ndarray:
-        return self._compiled(tf.constant(np.array(states))).numpy()
+        return self.compiled(tf.constant(self.inputs(states))).numpy()
 
     def reset(self) -> None:
         """Forget the game that has ended."""
@@ -215,187 +102,84 @@ class Agent:
 
     def act(self, image: np.ndarray) -> int:
         """Take every frame of a game, as the full picture or 80 x 80. Return 1 to flap, or else 0."""
-        if np.shape(image) not in ((*SCREEN_SIZE, 3), (FRAME_SIZE, FRAME_SIZE)):
-            raise ValueError(f"An image has the shape (288, 512, 3) or (80, 80), not {np.shape(image)}.")
+        action = 0
+        if self.frames_seen % self.vision.frames_per_action == 0:
+            self.state = next_state(self.state, self.vision.frame(image))
+            action = int(self.q_values([self.state]).argmax())
         self.frames_seen += 1
-        if (self.frames_seen - 1) % self.design.frames_per_action:
-            return 0
-        self.state = self.see(self.state, image)
-        self.latest_q_values = self.q_values([self.state])[0]
-        return int(self.latest_q_values.argmax())
-
-    def see(self, state: State, image: np.ndarray) -> State:
-        is_small = image.shape == (FRAME_SIZE, FRAME_SIZE)
-        return next_state(state, image.astype(np.uint8) if is_small else shrink(image, self.design.smooth))
+        return action
 
 
-def load_agent(path: str | Path | None = None, old_frame_style: str | None = None) -> Agent:
-    """The agent in a model file or a run's folder. Without a path: `model.h5` here, or else the shipped one."""
-    return old_frames.make_agent(model_file.read_model(path, Design), Agent, old_frame_style)
+def epsilon_greedy(q_values: np.ndarray, epsilon: float, random_flaps: float, chance: random.Random) -> int:
+    """Mostly do what seems best. Now and then act at random, to find out whether something else is better."""
+    if chance.random() < epsilon:
+        return int(chance.random() < random_flaps)
+    return int(q_values.argmax())
 
 
-# ----------------------------------------------------------------------------------------------- The replay memory
+def reward_for(game_reward: float, settings: Settings) -> float:
+    """`frame_step` gives the original's three rewards. What the bird learns from is up to the settings."""
+    ours = {FRAME_REWARD: settings.frame_reward, PIPE_REWARD: settings.pipe_reward, DEATH_REWARD: settings.death_reward}
+    return ours[game_reward]
 
 
 class Transition(NamedTuple):
-    """In `s_t` the bird did `a_t`. By `s_tn`, some decisions later, that had earned it `reward`."""
-
-    s_t: State
-    a_t: int
-    reward: float
-    s_tn: State
-    discount: float  # the worth of all that follows `s_tn`: 0 after a death
-
-
-class ReplayMemory:
-    """The latest transitions. The more the network was wrong about one, the more often it is replayed."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.transitions: deque[Transition] = deque(maxlen=settings.memory)
-        self.priorities = np.zeros(0)
-        self.settings = settings
-        self.added = 0
-
-    def add(self, transition: Transition) -> None:
-        self.transitions.append(transition)
-        self.added += 1
-        if len(self.transitions) > math.ceil(self.added * self.settings.memory_share):
-            self.transitions.popleft()  # a beginner's experience goes stale quickly, an expert's slowly
-        self.priorities = np.append(self.priorities, 1.0)[-len(self.transitions) :]  # high, until it has been tried
-
-    def reweigh(self, indices: np.ndarray, errors: np.ndarray) -> None:
-        self.priorities[indices] = (np.abs(errors) + 0.01) ** self.settings.priority  # never quite zero
-
-    def sample(self, count: int, random: np.random.Generator) -> np.ndarray:
-        """Lay the priorities end to end, cut that line in `count` equal parts, and pick a point in each."""
-        ends = self.priorities.cumsum()
-        return ends.searchsorted((np.arange(count) + random.random(count)) / count * ends[-1])
-
-
-# ------------------------------------------------------------------------------------------------------- The games
-
-
-class Step(NamedTuple):
-    """One decision, and the reward that the game gave until the next."""
+    """In state `s_t` the bird took action `a_t`, earned `r_t`, and came to `s_t1`."""
 
     s_t: State
     a_t: int
     r_t: float
-
-
-class Player:
-    """Plays one of the training games, and turns what happens into transitions."""
-
-    def __init__(
-        self, settings: Settings, memory: ReplayMemory, random: np.random.Generator, assets: str | None
-    ) -> None:
-        self.settings, self.memory, self.random, self.assets = settings, memory, random, assets
-        self.pending: list[Step] = []  # steps that wait for the rewards that follow them
-        self.trail: deque[tuple[Scene, State]] = deque(maxlen=4 * settings.rewind_depth)  # moments to go back to
-        self.start_game(int(random.integers(2**63)))
-
-    def start_game(self, seed: int) -> None:
-        self.seed, self.decisions = seed, 0
-        self.game = training_games.new_game(seed, self.settings, self.assets)
-        self.state = next_state((), self.game.observe())
-        self.trail.clear()
-
-    def play(self, q_values: np.ndarray, epsilon: float) -> tuple[int, float, int]:
-        """Make one epsilon-greedy decision. Return the action, the reward, and the frames that it took."""
-        settings = self.settings
-        greedy_action = int(q_values.argmax())
-        action = int(self.random.random() < settings.random_flaps) if self.random.random() < epsilon else greedy_action
-        if action != greedy_action:  # what follows says nothing about the steps before, so their returns end here
-            self.remember(keep=0)
-
-        self.trail.append((self.game.scene, self.state))
-        rewards = []
-        for chosen in [action] + [0] * (settings.frames_per_action - 1):
-            frame, reward, died = self.game.frame_step(ACTIONS[chosen])
-            rewards.append(reward)
-            if died:
-                break
-        self.pending.append(Step(self.state, action, sum(rewards)))
-        if not died:  # after a death `frame` is the next game's, and must not join this game's states
-            self.state = next_state(self.state, frame)
-
-        self.decisions += 1
-        is_cut_short = self.decisions == settings.game_length
-        self.remember(keep=0 if died or is_cut_short else settings.return_steps - 1, died=died)
-        if is_cut_short or (died and not self.rewind()):
-            self.start_game(int(self.random.integers(2**63)))
-        return action, sum(rewards), len(rewards)
-
-    def remember(self, keep: int, died: bool = False) -> None:
-        """Turn all pending steps but the last `keep` into transitions that lead to the present state."""
-        while len(self.pending) > keep:
-            reward = sum(step.r_t * self.settings.discount**delay for delay, step in enumerate(self.pending))
-            discount = 0.0 if died else self.settings.discount ** len(self.pending)
-            s_t, a_t, _ = self.pending.pop(0)
-            self.memory.add(Transition(s_t, a_t, reward, self.state, discount))
-
-    def rewind(self) -> bool:
-        """Go back to a moment before the death, where there is most to learn. Return whether it did."""
-        depth = self.random.integers(3, self.settings.rewind_depth + 1)
-        if self.random.random() >= self.settings.rewind_chance or depth > len(self.trail):
-            return False
-        for _ in range(depth):
-            self.game.scene, self.state = self.trail.pop()
-        return True
-
-
-# ------------------------------------------------------------------------------------------------------ The update
-
-
-class Optimiser:
-    """Muon for the convolution kernels if the recipe says so, and Adam for the other weights."""
-
-    def __init__(self, settings: Settings, network: Any) -> None:
-        self.settings = settings
-        hidden_kernel = network.layers[-2].kernel
-        self.weights = [
-            weight.value for weight in network.weights if settings.train_hidden or weight is not hidden_kernel
-        ]
-        self.means = [tf.Variable(np.zeros(weight.shape, np.float32)) for weight in self.weights]
-        self.squares = [tf.Variable(np.zeros(weight.shape, np.float32)) for weight in self.weights]
-
-    def apply(self, gradients: Sequence[Any], rate_share: Any, count: Any) -> None:
-        for weight, gradient, mean, square in zip(self.weights, gradients, self.means, self.squares, strict=True):
-            if self.settings.muon_rate and weight.shape.rank == 4:
-                mean.assign(0.9 * mean + gradient)
-                weight.assign_sub(rate_share * self.settings.muon_rate * orthogonalise(gradient + 0.9 * mean))
-            else:  # TensorFlow's fused Adam passes over the weights once, where Keras's passes several times
-                tf.raw_ops.ResourceApplyAdam(
-                    var=weight.handle, m=mean.handle, v=square.handle, grad=gradient,
-                    lr=rate_share * self.settings.adam_rate, epsilon=1e-8,
-                    beta1=0.9, beta2=0.999, beta1_power=0.9**count, beta2_power=0.999**count,
-                )  # fmt: skip
-
-
-def orthogonalise(kernel: Any) -> Any:
-    """Muon's step: make all directions of a gradient about equally strong, so that faint ones are learned too."""
-    matrix = tf.reshape(kernel, (-1, kernel.shape[-1]))
-    matrix /= tf.norm(matrix) + 1e-12
-    for _ in range(5):  # each pass pushes the singular values towards 1 (Newton-Schulz, with Muon's constants)
-        gram = tf.matmul(matrix, matrix, transpose_a=True)
-        matrix = 3.4445 * matrix + matrix @ (2.0315 * gram @ gram - 4.775 * gram)
-    return tf.reshape(matrix, kernel.shape)
+    s_t1: State
+    discount: float  # the worth of all that follows `s_t1`: 0 after a death
 
 
 class Learner:
-    """Everything that training changes."""
+    """Everything that training changes. `network` is given where a run starts from a model file."""
 
-    def __init__(self, settings: Settings, weights: Sequence[np.ndarray], seed: int, assets: str | None = None) -> None:
-        self.settings = settings
-        self.random = np.random.default_rng([seed, 1])
-        self.agent = Agent(settings, weights)
-        self.target = Agent(settings, weights) if settings.target_every else self.agent
-        self.optimiser = Optimiser(settings, self.agent.network)
-        self.memory = ReplayMemory(settings)
-        self.players = [Player(settings, self.memory, self.random, assets) for _ in range(settings.parallel_games)]
-        self.frames = self.updates = 0
-        self.learns_after = settings.observe_frames
-        self._compiled_descend = tf.function(self.descend, autograph=False)
+    def __init__(self, settings: Recipe, seed: int, assets: str | None, network: keras.Model | None) -> None:
+        if network is None:
+            network = build_network(settings)
+            draw_first_weights(network, settings.initial_deviation, seed)
+        self.settings, self.random = settings, random.Random(seed)
+        self.network = self.target_network = network
+        if settings.target_every:
+            self.target_network = keras.models.clone_model(network)
+            self.target_network.set_weights(network.get_weights())
+        self.agent = Agent(network, Vision.within(vars(settings)))
+
+        self.muon = Muon(network, settings.muon_rate)  # trick: it takes some weights off the optimiser's hands
+        self.optimiser = keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8)
+        self.optimiser.build(self.muon.other_weights)
+        self.compiled_descend = tf.function(self.descend, autograph=False, reduce_retracing=True)
+
+        self.memory: deque[Transition] = deque(maxlen=settings.memory)
+        self.players = [Player(settings, assets, self.random) for _ in range(settings.parallel_games)]
+        self.frames = self.updates = self.frames_observed = 0
+
+    def descend(
+        self, s_t: tf.Tensor, a_t: tf.Tensor, s_t1: tf.Tensor, r_t: tf.Tensor, discount: tf.Tensor, pace: tf.Tensor
+    ) -> tf.Tensor:
+        """Q-learning, on a batch: move Q(s_t, a_t) towards the reward plus the worth of the best action in `s_t1`."""
+        best_next_q = tf.reduce_max(self.target_network(s_t1), axis=1)
+        targets = r_t + discount * best_next_q  # the Bellman target
+        with tf.GradientTape() as tape:
+            q_values = self.network(s_t, training=True)
+            q_taken = tf.gather(q_values, a_t, batch_dims=1)
+            targets -= advantage_markdown(q_values, q_taken, self.settings)  # trick
+            errors = tf.ensure_shape(targets - q_taken, [None])  # (B,) - (B, 1) would broadcast without a word
+            loss = tf.reduce_mean(tf.square(errors) / 2)
+        gradients, for_muon = tape.gradient(loss, [self.muon.other_weights, self.muon.kernels])
+        self.optimiser.learning_rate = self.settings.learning_rate * pace
+        self.optimiser.apply(gradients)
+        self.muon.apply(for_muon, pace)  # trick
+        return loss
+
+    def update(self, batch: Sequence[Transition], pace: float) -> float:
+        """Take one step downhill, at `pace` times the learning rate, and return the loss."""
+        s_t, a_t, r_t, s_t1, discount = zip(*batch, strict=True)
+        floats = (np.array(each, np.float32) for each in (r_t, discount, pace))  # a Python number would be compiled in
+        self.updates += 1
+        return float(self.compiled_descend(self.agent.inputs(s_t), np.array(a_t), self.agent.inputs(s_t1), *floats))
 
     def epsilon(self, progress: float) -> float:
         settings = self.settings
@@ -403,56 +187,232 @@ class Learner:
             progress = (self.frames - settings.observe_frames) / settings.explore_frames
         return float(np.interp(progress, (0, 1), (settings.first_epsilon, settings.final_epsilon)))
 
-    def rate_share(self, progress: float) -> float:
-        return float(np.interp(progress, (0.5, 1), (1, self.settings.final_rate)))
+    def learn(self, supervisor: Supervisor) -> None:
+        """The loop. The supervisor keeps the budget (`progress` goes from 0 to 1), tests the bird and reports."""
+        settings, memory = self.settings, self.memory
+        while (progress := supervisor.next_round()) is not None:
+            epsilon = self.epsilon(progress)
+            discount = growing_horizon(self.frames, settings)  # trick: or else just `settings.discount`
+            all_q_values = self.agent.q_values([player.state for player in self.players])
 
-    def update(self, progress: float) -> float:
-        """Learn from one batch of the memory, and return the loss."""
-        memory = self.memory
-        chosen = memory.sample(self.settings.batch, self.random)
-        s_t, a_t, reward, s_tn, discount = zip(*(memory.transitions[index] for index in chosen), strict=True)
-        self.updates += 1
-        # Numbers go in as arrays: `tf.function` would take a Python number for a constant.
-        numbers = [np.array(each, np.float32) for each in (reward, discount, self.rate_share(progress), self.updates)]
-        loss, errors = self._compiled_descend(np.array(s_t), np.array(a_t), np.array(s_tn), *numbers)
-        memory.reweigh(chosen, errors.numpy())
-        if self.settings.target_every and self.updates % self.settings.target_every == 0:
-            self.target.network.set_weights(self.agent.network.get_weights())
-        return float(loss)
+            for player, q_values in zip(self.players, all_q_values, strict=True):
+                # Choose.
+                s_t = player.state
+                a_t = epsilon_greedy(q_values, epsilon, settings.random_flaps, self.random)
 
-    def descend(self, s_t: Any, a_t: Any, s_tn: Any, reward: Any, discount: Any, rate_share: Any, count: Any) -> Any:
-        """Q-learning: move Q(s_t, a_t) towards the reward plus the worth of the best action in `s_tn`."""
-        targets = reward + discount * tf.reduce_max(self.target.forward(s_tn), axis=1)
-        with tf.GradientTape() as tape:
-            q_values = self.agent.forward(s_t)
-            q_taken = tf.gather(q_values, a_t, batch_dims=1)
-            # Widening the gap between the two actions makes the choice proof against small errors.
-            targets -= self.settings.advantage * tf.stop_gradient(tf.reduce_max(q_values, axis=1) - q_taken)
-            errors = tf.ensure_shape(targets - q_taken, [self.settings.batch])  # (B,) - (B, 1) would broadcast
-            loss = tf.reduce_mean(tf.square(errors)) / 2
-        self.optimiser.apply(tape.gradient(loss, self.optimiser.weights), rate_share, count)
-        return loss, errors
+                # Play: the action, and then idle frames until the next decision.
+                r_t = 0.0
+                for frame in range(1, settings.frames_per_action + 1):
+                    action, is_last = ACTIONS[a_t if frame == 1 else 0], frame == settings.frames_per_action
+                    x_t1, game_reward, terminal = player.game.frame_step(action, draw=is_last)
+                    r_t += reward_for(game_reward, settings)
+                    r_t -= near_miss_penalty(player.game.last_scene, settings)  # trick
+                    if terminal:
+                        break
+                s_t1 = s_t if terminal else next_state(s_t, x_t1)  # after a death, `x_t1` is the next game's
+                player.move_on(s_t1, terminal)
+
+                # Store.
+                transition = Transition(s_t, a_t, r_t, s_t1, 0.0 if terminal else discount)
+                was_greedy = a_t == q_values.argmax()
+                memory.extend(longer_returns(player.pending, transition, was_greedy, settings))  # trick: or `append`
+                self.frames += frame
+                self.frames_observed += frame
+                supervisor.record_decision(a_t, r_t, frame, q_values)
+            forget_early_play(memory, self.frames, settings)  # trick
+
+            # Sample, update, and now and then copy the network to the one that gives the targets.
+            loss = None
+            if memory and self.frames_observed > settings.observe_frames:
+                batch = self.random.sample(memory, min(settings.batch, len(memory)))
+                loss = self.update(batch, pace=falling_pace(self.frames, progress, settings))  # trick: or else 1
+                if settings.target_every and self.updates % settings.target_every == 0:
+                    self.target_network.set_weights(self.network.get_weights())
+            supervisor.record_round(epsilon, loss)
+
+            if supervisor.checkpoint_is_due():
+                supervisor.save_checkpoint(self.get_state(with_memory=False))
+
+    def variables(self) -> dict[str, list[keras.Variable]]:
+        return {
+            "network": self.network.weights,
+            "target": self.target_network.weights if self.settings.target_every else [],
+            "optimiser": self.optimiser.variables,
+            "muon": self.muon.momenta,
+        }
+
+    def get_state(self, with_memory: bool) -> Tree:
+        """All that --resume needs. Any arrays and plain values may be added here, and read in `set_state`."""
+        return {
+            "variables": {name: [each.numpy() for each in group] for name, group in self.variables().items()},
+            "counts": (self.frames, self.updates, self.frames_observed if with_memory else 0),
+            "memory": self.memory if with_memory else (),
+            "players": [player.get_state() for player in self.players],
+            "random": self.random.getstate(),
+        }
+
+    def set_state(self, state: Tree) -> None:
+        for name, group in self.variables().items():
+            for variable, value in zip(group, state["variables"][name], strict=True):
+                variable.assign(value)
+        self.frames, self.updates, self.frames_observed = state["counts"]
+        self.memory.extend(map(Transition._make, state["memory"]))
+        for player, stored in zip(self.players, state["players"], strict=True):
+            player.set_state(stored)
+        self.random.setstate(state["random"])
 
 
-# -------------------------------------------------------------------------------------------------------- The loop
+class Player:
+    """One of the games that are played side by side, so that one pass of the network decides for all."""
+
+    def __init__(self, settings: Recipe, assets: str | None, chance: random.Random) -> None:
+        self.settings, self.assets, self.random = settings, assets, chance
+        self.pending: list[Transition] = []  # for `longer_returns`
+        self.trail: deque[tuple[Scene, State]] = deque(maxlen=4 * settings.rewind_depth)  # for `rewind`
+        self.start_game(chance.getrandbits(63))
+
+    def start_game(self, seed: int) -> None:
+        self.seed, self.game = seed, practice.new_game(seed, self.assets, self.settings)
+        self.state = next_state((), self.game.observe())
+        self.trail.clear()
+
+    def move_on(self, s_t1: State, terminal: bool) -> None:
+        if not terminal:
+            self.state = s_t1
+            self.trail.append((self.game.scene, s_t1))
+        elif not rewind(self):  # trick
+            self.start_game(self.random.getrandbits(63))
+
+    def get_state(self) -> Tree:
+        return self.seed, self.game.get_state(), self.state, self.pending, self.trail
+
+    def set_state(self, state: Tree) -> None:
+        self.start_game(state[0])
+        _, game, self.state, pending, trail = state
+        self.game.set_state(game)
+        self.pending = list(map(Transition._make, pending))
+        self.trail.extend(trail)
 
 
-def train(learner: Learner, supervisor: Supervisor) -> None:
-    """Play and learn in turn. The supervisor keeps the budget, tests and saves the network, and shows how it goes."""
-    while (progress := supervisor.next_round()) is not None:
-        epsilon = learner.epsilon(progress)
-        all_q_values = learner.agent.q_values([player.state for player in learner.players])
-        moves = [player.play(q_values, epsilon) for player, q_values in zip(learner.players, all_q_values, strict=True)]
-        learner.frames += sum(frames for _, _, frames in moves)
-
-        is_learning = learner.frames > learner.learns_after and len(learner.memory.transitions) > 0
-        loss = learner.update(progress) if is_learning else None
-        supervisor.record(moves, all_q_values.max(axis=1), epsilon, loss)
+# ======================================================================================== Part 2: what makes it fast
 
 
-def main() -> None:
-    cli.main(Algorithm(Design, Settings, Agent, Transition, Step, Learner, RECIPES, random_weights, train))
+@dataclass(frozen=True)
+class Recipe(Settings):
+    """The settings of part 1, and those of the tricks. At these values every trick is off."""
 
+    pooled: bool = option(False, "put a 2x2 max-pool after the first convolution, for under half the arithmetic")
+    return_steps: int = option(1, "real rewards in a target before the network's estimate takes over", 1, 100)
+    rewind_chance: float = option(0.0, "chance that a death is followed by another try from just before it", 0, 0.99)
+    rewind_depth: int = option(18, "the most decisions that one rewind goes back", 3, 50)
+    advantage: float = option(0.0, "how much the worse action is marked down (advantage learning)", 0, 0.99)
+    muon_rate: float = option(0.0, "Muon's learning rate, for the convolutions; 0 leaves them to the optimiser")
+    memory_share: float = option(1.0, "the most that the memory keeps of all transitions so far", 0.01, 1)
+    final_rate: float = option(1.0, "share of the learning rates left at the end; they fall in the second half")
+    youth_frames: int = option(0, "frames of a start with bigger steps and a lower discount", 0, ENDLESS)
+    near_miss: float = option(0.0, "the penalty for each frame in which the bird grazes a pipe", 0, 1000)
+
+    steep_games: float = option(0.0, "share of games with only high and low gaps, where deaths are found sooner")
+    varied_art: float = option(0.0, "share of games drawn in random colours and shapes")
+    gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)
+    initial_deviation: float = option(0.0, "deviation of the first weights; 0 suits it to each layer")
+    checkpoint_seconds: float = option(30.0, "time between checkpoints", 0.1, 86_400)
+
+
+def rewind(player: Player) -> bool:
+    """Go back to a moment before a death, and return whether it did. Deaths teach most, and this brings more."""
+    depth = player.random.randint(3, player.settings.rewind_depth)
+    if player.random.random() >= player.settings.rewind_chance or depth > len(player.trail):
+        return False
+    for _ in range(depth - 1):
+        player.trail.pop()
+    player.game.scene, player.state = player.trail[-1]
+    return True
+
+
+def longer_returns(pending: list[Transition], new: Transition, was_greedy: bool, settings: Recipe) -> list[Transition]:
+    """Join successive transitions, so that news of a death travels back sooner. Return those that are complete."""
+    complete = []
+    if not was_greedy:  # what follows a random action says nothing about the choices before it
+        complete, pending[:] = pending[:], []
+    for index, (s_t, a_t, r_t, _, discount) in enumerate(pending):
+        pending[index] = Transition(s_t, a_t, r_t + discount * new.r_t, new.s_t1, discount * new.discount)
+    pending.append(new)
+    while pending and (len(pending) >= settings.return_steps or new.discount == 0):
+        complete.append(pending.pop(0))
+    return complete
+
+
+def advantage_markdown(q_values: tf.Tensor, q_taken: tf.Tensor, settings: Recipe) -> tf.Tensor:
+    """Widen the gap between the two actions. The better one stays the same, but small errors no longer swap them."""
+    return settings.advantage * tf.stop_gradient(tf.reduce_max(q_values, axis=1) - q_taken)
+
+
+class Muon:
+    """An optimiser for the convolutions. It makes all directions of a gradient equally strong, so none is drowned."""
+
+    def __init__(self, network: keras.Model, rate: float) -> None:
+        self.rate = rate
+        self.kernels = [weight for weight in network.trainable_weights if rate and weight.ndim == 4]
+        self.other_weights = [weight for weight in network.trainable_weights if not rate or weight.ndim != 4]
+        self.momenta = [keras.Variable(np.zeros(kernel.shape), dtype="float32") for kernel in self.kernels]
+
+    def apply(self, gradients: Sequence[tf.Tensor], pace: tf.Tensor) -> None:
+        for kernel, gradient, momentum in zip(self.kernels, gradients, self.momenta, strict=True):
+            momentum.assign(0.9 * momentum + gradient)
+            step = tf.reshape(gradient + 0.9 * momentum, (-1, kernel.shape[-1]))
+            step /= tf.norm(step) + 1e-12
+            for _ in range(5):  # each pass pushes the singular values towards 1 (Newton-Schulz, with Muon's constants)
+                gram = tf.matmul(step, step, transpose_a=True)
+                step = 3.4445 * step + step @ (2.0315 * gram @ gram - 4.775 * gram)
+            kernel.assign_sub(pace * self.rate * tf.reshape(step, kernel.shape))
+
+
+def forget_early_play(memory: deque[Transition], frames: int, settings: Recipe) -> None:
+    """A beginner's crashes soon have nothing more to teach, so keep only the newest share of all play."""
+    while settings.memory_share < 1 and len(memory) > frames / settings.frames_per_action * settings.memory_share:
+        memory.popleft()
+
+
+def falling_pace(frames: int, progress: float, settings: Recipe) -> float:
+    """Big steps learn soon but never settle. So the rates fall once the bird is grown, and again near the end."""
+    grown = max(math.sqrt(settings.youth_frames / frames), 0.3) if frames > settings.youth_frames > 0 else 1
+    return grown * float(np.interp(progress, (0.5, 1), (1, settings.final_rate)))
+
+
+def growing_horizon(frames: int, settings: Recipe) -> float:
+    """A low discount is learned soonest, but a good bird's last deaths come from mistakes a whole pipe earlier."""
+    age = frames / settings.youth_frames if settings.youth_frames else math.inf
+    return settings.discount ** float(np.interp(age, (0, 0.5, 4), (5, 2, 1)))
+
+
+def near_miss_penalty(scene: Scene, settings: Recipe) -> float:
+    """A good bird rarely dies. With a cost for coming close, every pipe teaches it something."""
+    if not settings.near_miss:
+        return 0.0
+    room = practice.room(scene)
+    return settings.near_miss * (math.exp(-room / 6) if room > 0 else min(1 - room / 6, 2))
+
+
+# ======================================================================================================= The recipes
+
+TEXTBOOK = Recipe()
+FAST = Recipe(
+    frames=300_000, parallel_games=24, discount=0.95, memory=50_000, observe_frames=1_200, target_every=0,
+    first_epsilon=0.7, final_epsilon=0.05, hide_ground=True, pooled=True, return_steps=3, rewind_chance=0.95,
+    advantage=0.5, muon_rate=0.028, memory_share=0.35, final_rate=0.01, youth_frames=25_000, near_miss=0.3,
+)  # fmt: skip
+CLASSIC = Recipe(  # the original script's constants
+    frames=ENDLESS, parallel_games=1, frames_per_action=1, pixel_scale=255.0, initial_deviation=0.01, discount=0.99,
+    learning_rate=1e-6, batch=32, memory=50_000, observe_frames=3_200, target_every=0, first_epsilon=0.1,
+    final_epsilon=0.0001, explore_frames=3_000_000, random_flaps=0.5,
+)  # fmt: skip
+PAPER = replace(CLASSIC, frames=4_003_200, pooled=True, threshold=16, fade=0.75, final_epsilon=1e-3, target_every=1000)
+RECIPES = {"fast": FAST, "textbook": TEXTBOOK, "classic": CLASSIC, "paper": PAPER}
+
+calls = Calls(Script(Path(__file__), RECIPES, Agent, Learner))  # the command line, and the same for Python
+train, evaluate, watch, compare = calls.train, calls.evaluate, calls.watch, calls.compare
+load_agent, main = calls.load_agent, calls.main
 
 if __name__ == "__main__":
     main()

@@ -5,6 +5,8 @@ frame much sooner: from a picture with two matrix products, and from a scene by 
 thing in it.
 """
 
+import weakref
+from collections import OrderedDict
 from functools import cache, lru_cache
 from typing import Any
 
@@ -12,19 +14,21 @@ import numpy as np
 import scipy
 import skimage
 
-from game.rules import BIRD_X, GROUND_Y, PIPE_SIZE, SCREEN_SIZE, Pipe, Scene
+from game.rules import BIRD_SIZE, BIRD_X, GROUND_Y, PIPE_SIZE, SCREEN_SIZE, Pipe, Scene
 from game.sprites import Sprite, Sprites, overlap
 
 FRAME_SIZE = 80
+FRAME_SHAPE, PICTURE_SHAPE = (FRAME_SIZE, FRAME_SIZE), (*SCREEN_SIZE, 3)
 MARGIN = 64  # in pixels of the screen: more than anything sticks out
 BLUR_REACH = 3  # in columns of the frame: more than resizing spreads a pixel
-Layer = tuple[slice, np.ndarray]  # some columns of the frame, and the brightness that a thing adds to them
+IMAGES_REMEMBERED = 4096
+type Layer = tuple[slice, np.ndarray]  # some columns of the frame, and the brightness that a thing adds to them
 
 
 def reference_frame(picture: np.ndarray, smooth: bool = True) -> np.ndarray:
     """The definition, as floats from 0 to 255. Without `smooth` it resizes as scikit-image did before 2019."""
     grey = skimage.color.rgb2gray(picture)
-    small = skimage.transform.resize(grey, (FRAME_SIZE, FRAME_SIZE), anti_aliasing=smooth)
+    small = skimage.transform.resize(grey, FRAME_SHAPE, anti_aliasing=smooth)
     return skimage.exposure.rescale_intensity(small, out_range=(0, 255))
 
 
@@ -34,59 +38,99 @@ def shrink(picture: np.ndarray, smooth: bool = True) -> np.ndarray:
     return _stretch_to_bytes(along_x @ skimage.color.rgb2gray(picture) @ along_y)
 
 
+# Which scene each of the latest images shows, by the image's id. The images themselves stay plain arrays.
+_origins: OrderedDict[int, tuple[weakref.ref[np.ndarray], Sprites, Scene, bool, bool]] = OrderedDict()
+
+
+def image_of(sprites: Sprites, scene: Scene, maker: FrameMaker | None, sky: bool) -> np.ndarray:
+    """A scene's frame, or without a maker its picture, which `as_frame` will know again."""
+    image = maker(scene) if maker else sprites.draw(scene, sky)
+    _origins.pop(id(image), None)
+    _origins[id(image)] = weakref.ref(image), sprites, scene, maker is not None and maker.smooth, sky
+    if len(_origins) > IMAGES_REMEMBERED:
+        _origins.popitem(last=False)
+    return image
+
+
+def as_frame(image: Any, smooth: bool = True, sky: bool = False) -> np.ndarray:
+    """The frame of a picture or of a frame, given as numbers from 0 to 255, or as floats from 0 to 1.
+
+    An image that a game has just given is made again if the game's `smooth` or `sky` is not the one asked for.
+    """
+    pixels = np.asarray(image)
+    if (origin := _origins.get(id(image))) and origin[0]() is image:
+        _, sprites, scene, is_smooth, shows_sky = origin
+        if (pixels.shape == FRAME_SHAPE and is_smooth != smooth) or (sprites.has_sky and shows_sky != sky):
+            return shared_frame_maker(sprites, smooth, sky)(scene)
+    if pixels.shape not in (PICTURE_SHAPE, FRAME_SHAPE):
+        raise ValueError(f"An image has the shape {PICTURE_SHAPE} or {FRAME_SHAPE}, x first, not {pixels.shape}.")
+    if pixels.dtype != np.uint8:
+        pixels = _as_bytes(pixels)
+    return pixels.copy() if pixels.shape == FRAME_SHAPE else shrink(pixels, smooth)
+
+
+def _as_bytes(pixels: np.ndarray) -> np.ndarray:
+    if pixels.dtype.kind not in "biuf":
+        raise ValueError(f"An image holds numbers, not values of type {pixels.dtype}.")
+    darkest, brightest = pixels.min(), pixels.max()
+    levels = np.rint(pixels * (255.0 if brightest < 1.001 else 1.0))
+    if not 0 <= levels.min() <= levels.max() <= 255:
+        raise ValueError(f"An image's values are from 0 to 1 or from 0 to 255, not from {darkest:g} to {brightest:g}.")
+    return levels.astype(np.uint8)
+
+
 class FrameMaker:
     """Makes the frame of a scene without drawing its picture."""
 
-    def __init__(self, sprites: Sprites, smooth: bool) -> None:
-        self.sprites = sprites
-        self.smooth = smooth
+    def __init__(self, sprites: Sprites, smooth: bool, sky: bool) -> None:
+        self.sprites, self.smooth, self.sky = sprites, smooth, sky and sprites.has_sky
         along_x, self.along_y = _resize_matrices(smooth)
-        background = _grey_and_alpha(sprites.background)[0]
-        self.empty_frame = np.ascontiguousarray(along_x @ background @ self.along_y)
+        background = skimage.color.rgb2gray(np.asarray(sprites.sky)) if self.sky else np.zeros(SCREEN_SIZE)
+        self.empty_frame = np.ascontiguousarray(along_x @ background @ self.along_y, np.float32)
 
         # A margin that adds nothing to the frame spares us from clipping what sticks out of the screen.
-        self.along_x = np.pad(along_x.toarray(), ((0, 0), (MARGIN, MARGIN)))
+        self.along_x = np.pad(along_x.toarray(), ((0, 0), (MARGIN, MARGIN))).astype(np.float32)
         self.background = np.pad(background, ((MARGIN, MARGIN), (0, 0)), mode="edge")
 
-        halves = [sprites.upper_pipe, sprites.lower_pipe]
-        self.paints = {sprite: _grey_and_alpha(sprite) for sprite in [sprites.ground, *halves, *sprites.birds]}
-        self.has_soft_edges = any((sprite.visible != sprite.solid).any() for sprite in halves + sprites.birds)
-        self.background_varies = bool((background != background[0]).any())
+        things = [sprites.ground, sprites.upper_pipe, sprites.lower_pipe, *sprites.birds]
+        self.paints = {sprite: _grey_and_alpha(sprite) for sprite in things}
         self.ground_has_holes = bool((self.paints[sprites.ground][1] < 1).any())
-        self.layers: dict[tuple[Sprite, int, int], Layer] = {}
+        self.grounds: dict[int, np.ndarray] = {}
+        self.birds: dict[tuple[int, int], Layer] = {}
         self.squashed_pipes: dict[Pipe, np.ndarray] = {}
 
     def __call__(self, scene: Scene) -> np.ndarray:
-        """The frame of a scene in which the bird is alive."""
-        wing, bird_y = scene.wing, scene.bird_y
-        if self.ground_has_holes or (
-            self.has_soft_edges and any(self.sprites.hits(wing, bird_y, pipe, "visible") for pipe in scene.pipes)
-        ):
-            return shrink(self.sprites.draw(scene), self.smooth)  # things that show through each other do not add up
+        pipes, bird_y, wing, ground_x = scene.pipes, scene.bird_y, scene.wing, scene.ground_x
+        on_ground = bird_y + BIRD_SIZE[1] > GROUND_Y
+        if self.ground_has_holes or on_ground or self.sprites.hits(wing, bird_y, pipes[0], "visible"):
+            return shrink(self.sprites.draw(scene, self.sky), self.smooth)  # things on one another do not add up
 
-        frame = self.empty_frame.copy()
-        for columns, brightness in (
-            self._layer(self.sprites.ground, scene.ground_x, GROUND_Y),
-            self._layer(self.sprites.birds[wing], BIRD_X, bird_y),
-            *(self._pipe_layer(pipe) for pipe in scene.pipes if pipe.x < SCREEN_SIZE[0]),
-        ):
-            frame[columns] += brightness
+        if ground_x not in self.grounds:
+            columns, brightness = self._layer(self.sprites.ground, ground_x, GROUND_Y)
+            self.grounds[ground_x] = self.empty_frame[columns] + brightness
+        if (wing, bird_y) not in self.birds:
+            self.birds[wing, bird_y] = self._layer(self.sprites.birds[wing], BIRD_X, bird_y)
+        layers = [self._pipe_layer(pipe) for pipe in pipes if pipe.x < SCREEN_SIZE[0]]
+
+        frame = self.grounds[ground_x].copy()
+        for columns, brightness in (self.birds[wing, bird_y], *layers):
+            part = frame[columns]
+            part += brightness
         return _stretch_to_bytes(frame)
 
     def _layer(self, sprite: Sprite, x: int, y: int) -> Layer:
-        if (key := (sprite, x, y)) not in self.layers:
-            columns, narrowing = self._narrowing(x, len(sprite.pixels))
-            # Unlike `@`, `einsum` starts no threads for the wide ground.
-            self.layers[key] = columns, np.einsum("cx,xy", narrowing, self._squash(sprite, x, y, SCREEN_SIZE[1]))
-        return self.layers[key]
+        columns, narrowing = self._narrowing(x, len(sprite.pixels))
+        # Unlike `@`, `einsum` starts no threads for the wide ground.
+        return columns, np.einsum("cx,xy", narrowing, self._squash(sprite, x, y, SCREEN_SIZE[1]))
 
+    @lru_cache(maxsize=4096)  # noqa: B019  # one limit for all makers, since each would fill 9 MB
     def _pipe_layer(self, pipe: Pipe) -> Layer:
-        key = pipe if self.background_varies else Pipe(0, pipe.top, pipe.bottom)
-        if key not in self.squashed_pipes:
+        key = pipe if self.sky else Pipe(0, pipe.top, pipe.bottom)  # on black, a pipe adds the same wherever it is
+        if (squashed := self.squashed_pipes.get(key)) is None:
             upper, lower = (self._squash(half, key.x, y, GROUND_Y) for half, y in self.sprites.place_pipe(key))
-            self.squashed_pipes[key] = upper + lower
+            squashed = self.squashed_pipes[key] = upper + lower
         columns, narrowing = self._narrowing(pipe.x, PIPE_SIZE[0])
-        return columns, narrowing @ self.squashed_pipes[key]
+        return columns, narrowing @ squashed
 
     def _squash(self, sprite: Sprite, x: int, y: int, floor: int) -> np.ndarray:
         """How much a sprite brightens the background above `floor`, resized along y."""
@@ -94,7 +138,7 @@ class FrameMaker:
         on_screen, on_sprite = overlap((len(self.background), floor), grey.shape, x + MARGIN, y)
         brightening = np.zeros((len(grey), SCREEN_SIZE[1]))
         brightening[:, on_screen[1]] = alpha[on_sprite] * (grey[on_sprite] - self.background[on_screen])
-        return np.ascontiguousarray(brightening @ self.along_y)
+        return np.ascontiguousarray(brightening @ self.along_y, np.float32)
 
     def _narrowing(self, x: int, width: int) -> tuple[slice, np.ndarray]:
         """The columns of the frame that a thing can reach, and the matrix that resizes it along x into them."""
@@ -104,9 +148,9 @@ class FrameMaker:
 
 
 @lru_cache(maxsize=4)
-def shared_frame_maker(sprites: Sprites, smooth: bool) -> FrameMaker:
+def shared_frame_maker(sprites: Sprites, smooth: bool, sky: bool) -> FrameMaker:
     """Games with the same art fill one cache of layers."""
-    return FrameMaker(sprites, smooth)
+    return FrameMaker(sprites, smooth, sky)
 
 
 @cache
@@ -124,8 +168,8 @@ def _grey_and_alpha(sprite: Sprite) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _stretch_to_bytes(frame: np.ndarray) -> np.ndarray:
-    darkest, brightest = frame.min(), frame.max()
-    frame -= darkest
-    frame *= 255 / max(brightest - darkest, 1e-9)
-    frame += 0.5
+    darkest, brightest = frame.item(frame.argmin()), frame.item(frame.argmax())  # far quicker than `min` and `max`
+    contrast = 255 / max(brightest - darkest, 1e-4)
+    frame *= contrast
+    frame += 0.5 - darkest * contrast  # the half rounds
     return frame.astype(np.uint8, order="C")

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 SCREEN_SIZE = (288, 512)
@@ -49,7 +50,13 @@ class Scene(NamedTuple):
 
 def box_hits(_wing: int, bird_y: int, pipe: Pipe) -> bool:
     """Whether the box around the bird touches a pipe. A bird that clears this clears it in any shape."""
-    return -PIPE_SIZE[0] < pipe.x - BIRD_X < BIRD_SIZE[0] and not pipe.top <= bird_y <= pipe.bottom - BIRD_SIZE[1]
+    x, top, bottom = pipe
+    return -PIPE_SIZE[0] < x - BIRD_X < BIRD_SIZE[0] and not top <= bird_y <= bottom - BIRD_SIZE[1]
+
+
+@cache  # finding a pipe again is quicker than making it
+def _scrolled(pipe: Pipe) -> Pipe:
+    return Pipe(pipe.x - SCROLL_SPEED, pipe.top, pipe.bottom)
 
 
 class Rules:
@@ -72,13 +79,12 @@ class Rules:
 
     def advance(self, scene: Scene, flap: bool) -> tuple[Scene, float, bool]:
         """Return the next scene, the reward, and whether the bird died in it."""
-        old_pipes, bird_y, speed, ground_x, wing, wing_beats, age, score = scene
+        pipes, bird_y, speed, ground_x, wing, wing_beats, age, score = scene
 
         reward = FRAME_REWARD
-        for pipe in old_pipes:
-            if pipe.x + 26 <= 74 < pipe.x + 30:  # the middle of the bird passes the middle of the pipe
-                score += 1
-                reward = PIPE_REWARD
+        if 26 <= 74 - pipes[0].x < 30:  # the middle of the bird passes the middle of the pipe
+            score += 1
+            reward = PIPE_REWARD
 
         age += 1
         if age % 3 == 0:
@@ -89,12 +95,13 @@ class Rules:
         speed = FLAP_SPEED if flap else min(speed + 1, TOP_SPEED)
         bird_y = max(bird_y + speed, 0)
 
-        pipes = [Pipe(x - SCROLL_SPEED, top, bottom) for x, top, bottom in old_pipes]
+        pipes = tuple(map(_scrolled, pipes))
         if 0 < pipes[0].x < 5:
-            pipes.append(self.new_pipe(298))
-        if pipes[0].x < -PIPE_SIZE[0]:
-            del pipes[0]
+            pipes += (self.new_pipe(298),)
+        elif pipes[0].x < -PIPE_SIZE[0]:
+            pipes = pipes[1:]
 
-        died = bird_y + BIRD_SIZE[1] >= GROUND_Y or any(self.hits(wing, bird_y, pipe) for pipe in pipes)
-        scene = Scene(tuple(pipes), bird_y, speed, ground_x, wing, wing_beats, age, score)
+        # Pipes are so far apart that the second cannot reach the bird before the first is gone.
+        died = bird_y + BIRD_SIZE[1] >= GROUND_Y or self.hits(wing, bird_y, pipes[0])
+        scene = Scene._make((pipes, bird_y, speed, ground_x, wing, wing_beats, age, score))
         return scene, DEATH_REWARD if died else reward, died

@@ -1,7 +1,9 @@
 """The six pictures of the game: reading them, finding where they touch, and drawing a scene with them."""
 
+import hashlib
+import os
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +11,14 @@ from PIL import Image
 
 from game.rules import BIRD_SIZE, BIRD_X, GROUND_SIZE, GROUND_Y, PIPE_SIZE, SCREEN_SIZE, Pipe, Scene, box_hits
 
-OUR_ASSETS = Path(__file__).resolve().parent.parent / "assets"
+_PACKAGE = Path(__file__).resolve().parent
+OUR_ASSETS = _PACKAGE / "assets" if (_PACKAGE / "assets").is_dir() else _PACKAGE.parent / "assets"  # wheel, checkout
 BACKGROUND, GROUND, PIPE = "background-black.png", "base.png", "pipe-green.png"
+DAY_BACKGROUND = "background-day.png"  # what most sprite folders have in its place
 BIRDS = ("redbird-upflap.png", "redbird-midflap.png", "redbird-downflap.png")
 SIZES = {BACKGROUND: SCREEN_SIZE, GROUND: GROUND_SIZE, PIPE: PIPE_SIZE} | dict.fromkeys(BIRDS, BIRD_SIZE)
+_FILE_NAMES = {*SIZES, DAY_BACKGROUND}
+_BLACK = Image.new("RGB", SCREEN_SIZE[::-1])
 
 
 class AssetError(ValueError):
@@ -30,16 +36,24 @@ class Sprite:
 
 
 class Sprites:
-    """One set of art."""
+    """One set of art. Its background, the sky, may be left out, and is then black."""
 
     def __init__(self, pictures: Mapping[str, Image.Image]) -> None:
-        black = Image.new("RGBA", SCREEN_SIZE, "black")
-        self.background = Sprite(Image.alpha_composite(black, pictures[BACKGROUND].convert("RGBA")))
         self.ground = Sprite(pictures[GROUND])
         self.lower_pipe = Sprite(pictures[PIPE])
         self.upper_pipe = Sprite(pictures[PIPE].rotate(180))
         self.birds = [Sprite(pictures[name]) for name in BIRDS]
-        self._empty_screen = self.background.image.convert("RGB")
+        self.sky = _BLACK.copy()
+        if BACKGROUND in pictures:
+            background = Sprite(pictures[BACKGROUND]).image
+            self.sky.paste(background, mask=background)
+        self.has_sky = self.sky.getbbox() is not None
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the pixels, which is the same wherever and however the pictures are stored."""
+        images = [self.sky, *(sprite.image for sprite in (self.ground, self.lower_pipe, *self.birds))]
+        return hashlib.sha256(b"".join(image.tobytes() for image in images)).hexdigest()
 
     def place_pipe(self, pipe: Pipe) -> Iterator[tuple[Sprite, int]]:
         """The two halves of a pipe, each with its y."""
@@ -57,11 +71,11 @@ class Sprites:
                 return True
         return False
 
-    def draw(self, scene: Scene) -> np.ndarray:
-        """The scene as a new `uint8` array of shape (288, 512, 3)."""
+    def draw(self, scene: Scene, sky: bool = True) -> np.ndarray:
+        """The scene as a new `uint8` array of shape (288, 512, 3), on the sky or on black."""
         placed = [(half, pipe.x, y) for pipe in scene.pipes for half, y in self.place_pipe(pipe)]
         placed += [(self.ground, scene.ground_x, GROUND_Y), (self.birds[scene.wing], BIRD_X, scene.bird_y)]
-        screen = self._empty_screen.copy()
+        screen = (self.sky if sky else _BLACK).copy()
         for sprite, x, y in placed:
             screen.paste(sprite.image, (y, x), mask=sprite.image)
         return np.array(screen)
@@ -78,17 +92,25 @@ def overlap(
 
 def load_sprites(folder: str | Path | None = None) -> Sprites:
     """The art in a folder, by default our own. Games that use the same files share one copy."""
-    folder = Path(folder or OUR_ASSETS).resolve()
-    if not folder.is_dir():
-        raise AssetError(f"{folder} is not a folder. Name one that holds {', '.join(SIZES)}.")
-    if missing := [name for name in SIZES if not (folder / name).is_file()]:
-        raise AssetError(f"{folder} lacks {', '.join(missing)}. Copy what you do not replace from {OUR_ASSETS}.")
-    return _read_folder(folder, tuple((folder / name).stat().st_mtime_ns for name in SIZES))
+    folder = os.path.abspath(folder or OUR_ASSETS)
+    try:
+        with os.scandir(folder) as entries:
+            files = frozenset((each.name, each.stat().st_mtime_ns) for each in entries if each.name in _FILE_NAMES)
+    except FileNotFoundError, NotADirectoryError:
+        raise AssetError(f"{folder} is not a folder of sprites. Name one like {OUR_ASSETS}.") from None
+    except OSError as error:
+        raise AssetError(f"{folder} cannot be read ({error.strerror}). Name another folder of sprites.") from None
+    return _read_folder(folder, files)
 
 
 @lru_cache(maxsize=4)
-def _read_folder(folder: Path, _modified: tuple[int, ...]) -> Sprites:
-    return Sprites({name: _read_picture(folder / name, size) for name, size in SIZES.items()})
+def _read_folder(folder: str, _files_and_times: frozenset[tuple[str, int]]) -> Sprites:
+    paths = {name: Path(folder, name) for name in SIZES}
+    if not paths[BACKGROUND].exists():
+        paths[BACKGROUND] = Path(folder, DAY_BACKGROUND)
+    if missing := [name for name, path in paths.items() if name != BACKGROUND and not path.exists()]:
+        raise AssetError(f"{folder} lacks {', '.join(missing)}. Copy what you do not replace from {OUR_ASSETS}.")
+    return Sprites({name: _read_picture(path, SIZES[name]) for name, path in paths.items() if path.exists()})
 
 
 def _read_picture(path: Path, size: tuple[int, int]) -> Image.Image:

@@ -1,51 +1,86 @@
-"""TensorFlow, loaded quietly and only when it is first used, so that `--help` and Play never wait for it."""
+"""TensorFlow and Keras, loaded quietly and only when first used, so that `--help` and Play never wait for them."""
 
+import gc
+import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-Loaded = TypeVar("Loaded")
+# Keras loads these if they are installed, for features that a DQN has no use for. They are a third of the wait.
+UNUSED_BY_US = ("matplotlib", "pandas", "IPython", "scipy.signal")
+skips_unused = False  # only the command line may: a user's own program might want those features
 
 
 @cache
-def load_tensorflow() -> Any:
+def load_tensorflow() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # faster convolutions, but not the default on every processor
-
-    # Its C++ side writes some notices straight to the file descriptor, whatever the log level.
-    real_stderr = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or it would take all of a GPU's memory at once
+    with _silence(), _haste():
+        import keras  # noqa: F401
         import tensorflow
 
         if tensorflow.config.list_physical_devices("GPU"):
             tensorflow.config.experimental.enable_op_determinism()  # on a CPU a seed repeats without this
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """TensorFlow's C++ side writes some notices straight to the file descriptor, whatever the log level."""
+    real_stderr = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
     finally:
         os.dup2(real_stderr, 2)
         os.close(real_stderr)
-    return tensorflow
 
 
-def load_in_background(load: Callable[[], Loaded], while_waiting: Callable[[], None] = lambda: None) -> Loaded:
-    """Call something that loads TensorFlow, and keep the window and Ctrl-C answering meanwhile."""
-    loading = ThreadPoolExecutor(1).submit(load)
+@contextmanager
+def _haste() -> Iterator[None]:
+    if not skips_unused:
+        yield
+        return
+    hidden = [name for name in UNUSED_BY_US if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import fail at once
+    gc.disable()
     try:
-        while wait([loading], timeout=0.03).not_done:
-            while_waiting()
-    except KeyboardInterrupt:
-        sys.stdout.flush()
-        os._exit(0)  # nothing has been done yet, and an import cannot be stopped any other way
-    return loading.result()
+        yield
+    finally:
+        gc.freeze()  # millions of objects that live for ever, and need not be searched for garbage
+        gc.enable()
+        for name in hidden:
+            del sys.modules[name]
 
 
-class _LazyTensorFlow:
+def in_background[Result](work: Callable[[], Result], while_waiting: Callable[[], None] = lambda: None) -> Result:
+    """Call something that loads TensorFlow. The window keeps answering, and Ctrl-C cannot tear the import apart."""
+    pool = ThreadPoolExecutor(1)
+    working = pool.submit(work)
+    pool.shutdown(wait=False)
+    while wait([working], timeout=0.03).not_done:
+        while_waiting()
+    return working.result()
+
+
+class _LoadedOnUse:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
     def __getattr__(self, name: str) -> Any:
-        return getattr(load_tensorflow(), name)
+        load_tensorflow()
+        setattr(self, name, value := getattr(importlib.import_module(self._name), name))
+        return value
 
 
-tf: Any = _LazyTensorFlow()
+if TYPE_CHECKING:  # what an editor sees
+    import keras as keras
+    import tensorflow as tf
+else:
+    keras, tf = _LoadedOnUse("keras"), _LoadedOnUse("tensorflow")

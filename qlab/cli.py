@@ -2,30 +2,32 @@
 
 import argparse
 import dataclasses
-import os
+import io
 import pkgutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from game.sprites import AssetError, load_sprites
-from qlab.algorithm import Algorithm
-from qlab.errors import UserError, require_extra
-from qlab.old_frames import OLD_FRAME_STYLES
-from qlab.options import field_names, flag_name
+from qlab import backend
+from qlab.commands.frame_trial import OLD_FRAME_STYLES
+from qlab.errors import UserError
+from qlab.options import RANGES, field_names, flag_name
+from qlab.protocols import Script
+from qlab.training.stopping import discard_output
 
-# Each mode's function, and the flags that it takes besides those of every mode. Train also takes each setting.
+# Each mode's function, and the flags that it takes besides those of every mode.
 EVERY_MODE = {"mode", "seed", "headless", "assets"}
+BIRD = {"model", "old_frames", "gap", "sky"}
+TRAINING = {"model", "recipe", "minutes", "assets"}  # and each setting
 MODES = {
-    "Run": ("qlab.run_command:run", {"model", "old_frames", "frames", "gap", "record"}),
-    "Train": (
-        "qlab.train_command:train",
-        {"model", "recipe", "dir", "resume", "minutes", "verbose", "tensorboard"},
-    ),
-    "Eval": ("qlab.eval_command:measure", {"model", "old_frames", "gap", "games", "cap", "json"}),
-    "Play": ("qlab.play_command:play", {"model", "old_frames", "frames", "gap", "race"}),
-    "Report": ("qlab.report:report", {"dir"}),
+    "Run": ("run:run", BIRD | {"frames", "record", "snapshots"}),
+    "Train": ("train:train_command", TRAINING | {"dir", "resume", "verbose", "tensorboard"}),
+    "Eval": ("evaluate:evaluate_command", BIRD | {"games", "cap", "json"}),
+    "Play": ("play:play", BIRD | {"frames", "race"}),
+    "Report": ("report:report", {"dir"}),
+    "Compare": ("compare:compare_command", TRAINING | {"dir", "vary", "seeds", "jobs", "games", "cap"}),
 }
 
 
@@ -44,78 +46,110 @@ def within(kind: type, low: float, high: float) -> Callable[[str], float]:
     return number
 
 
-def build_parser(algorithm: Algorithm) -> Parser:
+def path(text: str) -> Path:
+    if not text:  # which `Path` would take for the working directory
+        raise argparse.ArgumentTypeError("is empty, and must name a file or a folder")
+    return Path(text).expanduser()  # Windows's shells leave "~" as it is
+
+
+def build_parser(script: Script) -> Parser:
     parser = Parser(
-        usage="%(prog)s -m {Run,Train,Eval,Play,Report} [flags]",
+        usage=f"%(prog)s -m {{{','.join(MODES)}}} [flags]",
         description="A deep Q-network that plays Flappy Bird from pixels. Run: watch a trained bird. Train: teach a "
-        "new one. Eval: measure its skill. Play: fly yourself. Report: chart a training run.",
+        "new one. Eval: measure its skill. Play: fly yourself. Report: chart a run. Compare: try an idea.",
         allow_abbrev=False,
     )
+
+    def number(group: Any, name: str, meaning: str) -> None:
+        group.add_argument(flag_name(name), type=within(*RANGES[name]), metavar="N", help=meaning)
+
     add = parser.add_argument
     add("-m", "--mode", required=True, type=str.capitalize, choices=MODES, metavar="MODE", help="in any letter case")
-    add("--model", type=Path, metavar="FILE", help="a model or a run's folder (model.h5 here, or else the shipped one)")
-    add("--old-frames", choices=OLD_FRAME_STYLES, help="how a model of the original script saw its frames (tried out)")
-    add("--seed", type=within(int, 0, 2**32), metavar="N", help="the same seed gives the same games and weights")
-    add("--assets", type=Path, metavar="DIR", help="a folder with your own six sprites")
+    meaning = "a model, a run's folder, or `shipped` (your newest bird, else the shipped one); Run takes several"
+    add("--model", type=path, action="append", metavar="FILE", help=meaning)
+    add("--old-frames", choices=OLD_FRAME_STYLES, metavar="STYLE", help="how another project's model saw (tried out)")
+    number(parser, "seed", "the same seed gives the same games and weights")
+    add("--assets", type=path, metavar="DIR", help="a folder with your own sprites")
     add("--headless", action="store_true", help="open no window")
 
-    parser.add_argument_group("Run").add_argument("--record", type=Path, metavar="FILE.gif", help="record the flight")
+    add = parser.add_argument_group("Run").add_argument
+    add("--snapshots", action="store_true", help="fly a run's snapshots together, from its first flaps to its end")
+    add("--record", type=path, metavar="FILE.gif", help="record the flight")
 
-    add = parser.add_argument_group("Eval").add_argument
-    add("--games", type=within(int, 1, 100_000), metavar="N", help="fresh games to play (32)")
-    add("--cap", type=within(int, 1, 10**9), metavar="N", help="pipes after which a game is stopped (200)")
-    add("--json", action="store_true", help="print one JSON object")
+    group = parser.add_argument_group("Eval and Compare")
+    number(group, "games", "fresh games to play (32 in Eval)")
+    number(group, "cap", "pipes after which a game is stopped (200 in Eval)")
+    group.add_argument("--json", action="store_true", help="print one JSON object (Eval)")
 
     parser.add_argument_group("Play").add_argument("--race", action="store_true", help="race against the network")
 
-    add = parser.add_argument_group("Train and Report").add_argument
-    add("--recipe", type=str.lower, choices=algorithm.recipes, help="the set of settings to start from (fast)")
-    add("--dir", type=Path, nargs="+", action="extend", help="the run's folder (a new one, or the newest, under runs/)")
+    group = parser.add_argument_group("Compare")
+    meaning = "the arms: values of a setting, or of recipe, script, assets or model; may be given again"
+    group.add_argument("--vary", action="append", metavar="NAME=A,B", help=meaning)
+    number(group, "seeds", "runs of each arm (3)")
+    number(group, "jobs", "runs at once (one for each core)")
+
+    add = (group := parser.add_argument_group("Train, Compare and Report")).add_argument
+    add(
+        "--recipe", type=str.lower, choices=script.recipes, help=f"the settings to start from ({script.default_recipe})"
+    )
+    add("--dir", type=path, nargs="+", action="extend", help="the run's folder (a new one, or the newest, under runs/)")
     add("--resume", action="store_true", help="go on with a run")
-    add("--minutes", type=within(float, 0.001, 10**7), metavar="M", help="a budget of wall time for this command")
+    number(group, "minutes", "a budget of wall time for this command")
     add("--verbose", action="store_true", help="print a line for each decision")
     add("--tensorboard", action="store_true", help="also write the metrics for TensorBoard")
 
     add = parser.add_argument_group(
         "Settings of the recipe",
-        "The values shown are those of `fast`. --frames also ends Run and Play, and --gap holds for Eval too. "
-        "The other flags follow the algorithm, and may change with it.",
+        f"The values shown are those of `{script.default_recipe}`. --frames also ends Run and Play, and --gap and "
+        "--sky hold wherever a bird flies. The other flags follow the algorithm, and may change with it.",
     ).add_argument
-    for field in dataclasses.fields(algorithm.Settings):
-        kind, meaning = type(field.default), f"{field.metadata['help']} ({field.default})"
+    for field in dataclasses.fields(recipe := script.recipes[script.default_recipe]):
+        kind = type(field.default)
+        meaning = f"{field.metadata.get('help', '')} ({getattr(recipe, field.name)})".replace("%", "%%")
         if kind is bool:
             add(flag_name(field.name), action=argparse.BooleanOptionalAction, help=meaning)
         else:
-            add(flag_name(field.name), type=within(kind, *field.metadata["range"]), metavar="N", help=meaning)
+            parse = within(kind, *field.metadata["range"]) if "range" in field.metadata else kind
+            add(flag_name(field.name), type=parse, metavar="N", help=meaning)
     return parser
 
 
-def parse(algorithm: Algorithm) -> argparse.Namespace:
-    args = build_parser(algorithm).parse_args()
-    allowed = EVERY_MODE | MODES[args.mode][1] | set(field_names(algorithm.Settings) if args.mode == "Train" else ())
+def parse(script: Script) -> argparse.Namespace:
+    parser = build_parser(script)
+    args = parser.parse_args()
+    allowed = EVERY_MODE | MODES[args.mode][1]
+    if allowed >= TRAINING:
+        allowed |= (settings := set(field_names(script.recipes[script.default_recipe])))
     for name, value in vars(args).items():
-        if value is not None and value is not False and name not in allowed:
-            raise UserError(f"{flag_name(name)} does not apply to -m {args.mode}. Leave it out, or see --help.")
-    if args.mode == "Train" and args.dir:
-        if len(args.dir) > 1:
-            raise UserError("Train takes one --dir. Put quotes around a name with spaces.")
-        args.dir = args.dir[0]
+        if value != parser.get_default(name) and name not in allowed:
+            flag = flag_name(f"no_{name}" if value is False else name)
+            raise UserError(f"{flag} does not apply to -m {args.mode}. Leave it out, or see --help.")
+    for name, takes_several in ("model", "Run"), ("dir", "Report"):
+        if (values := getattr(args, name)) and args.mode != takes_several:
+            if len(values) > 1:
+                raise UserError(f"{args.mode} takes one --{name}. Put quotes around a name with spaces.")
+            setattr(args, name, values[0])
+    if allowed >= TRAINING:
+        args.train = {name: value for name in TRAINING | settings if (value := getattr(args, name)) is not None}
     if args.assets:
         load_sprites(args.assets)
-    if args.mode == "Report":
-        require_extra("matplotlib", "report")
     return args
 
 
-def main(algorithm: Algorithm) -> None:
+def main(script: Script) -> None:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would take only the local code page
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        args = parse(algorithm)
-        pkgutil.resolve_name(MODES[args.mode][0])(args, algorithm)
-    except (UserError, AssetError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        args = parse(script)
+        backend.skips_unused = args.mode not in ("Report", "Compare")
+        pkgutil.resolve_name(f"qlab.commands.{MODES[args.mode][0]}")(args, script)
     except KeyboardInterrupt:
         sys.exit(130)
-    except BrokenPipeError:  # as in `--verbose | head`; Python would meet it again when it flushes at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:
+        discard_output()
         sys.exit(1)
+    except (UserError, AssetError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,19 +1,15 @@
 """Measuring skill: many games side by side, with no random actions."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from game.rules import GAP
 from game.wrapped_flappy_bird import GameState
-
-if TYPE_CHECKING:
-    from qlearn import Agent, State
+from qlab.protocols import Agent, State
+from qlab.vision import Vision
 
 SIDE_BY_SIDE = 128  # more games at once are no faster
 
@@ -23,22 +19,40 @@ class Tally:
     pipes: int = 0
     deaths: int = 0
     frames: int = 0
-    scores: dict[int, int] = field(default_factory=dict)  # of the games that have ended, by their number
+    scores: list[int] = field(default_factory=list, repr=False)  # of each game, so far
 
     @property
     def skill(self) -> float:
         return self.pipes / max(self.deaths, 1)
 
+    @property
+    def range(self) -> tuple[float, float]:
+        """Where the true skill lies, 95 times in 100: the exact Poisson range of the count of deaths."""
+        from scipy.special import gammaincinv  # imported here since it would slow `--help`
+
+        most_deaths, fewest_deaths = gammaincinv([self.deaths + 1, self.deaths], [0.975, 0.025]).tolist()
+        return self.pipes / most_deaths, self.pipes / fewest_deaths if self.deaths else math.inf
+
+    def __add__(self, other: Tally) -> Tally:
+        counts = self.pipes + other.pipes, self.deaths + other.deaths, self.frames + other.frames
+        return Tally(*counts, self.scores + other.scores)
+
     def __str__(self) -> str:
-        return f"{self.skill:,.1f} ({self.pipes:,} pipes, {self.deaths:,} death{'s' * (self.deaths != 1)})"
+        low, high = self.range
+        if not self.deaths:
+            return f"at least {low:,.1f} ({self.pipes:,} pipes, 0 deaths; 95% range)"
+        counts = f"{self.pipes:,} pipes, {self.deaths:,} death{'s' * (self.deaths != 1)}"
+        return f"{self.skill:,.1f} ({counts}; 95% range {low:,.1f} to {high:,.1f})"
 
 
 def fresh_games(
-    count: int, seed: int, assets: Path | None = None, gap: int = GAP, smooth: bool = True
+    count: int, seed: int, vision: Vision, assets: str | Path | None = None, gap: int = GAP
 ) -> Iterator[GameState]:
     """Eval's games. Each has played one idle frame, as in the documented loop around `agent.act`."""
     for number in range(count):
-        game = GameState(seed * 1_000_000 + number, assets, observation="small", gap=gap, smooth=smooth)
+        game = GameState(
+            seed * 1_000_000 + number, assets, observation="small", gap=gap, smooth=vision.smooth, sky=vision.sky
+        )
         game.blind_step(flap=False)
         yield game
 
@@ -51,41 +65,25 @@ def play_games(
     waiting = enumerate(games)
     flying: list[tuple[int, GameState, State]] = []
     while flying := flying + [(*new, ()) for new in itertools.islice(waiting, side_by_side - len(flying))]:
+        tally.scores += [0] * (flying[-1][0] + 1 - len(tally.scores))
         states = [agent.see(state, game.observe()) for _, game, state in flying]
-        actions = agent.q_values(states).argmax(axis=1)
+        actions = agent.q_values(states).argmax(axis=1).tolist()
         still_flying = []
         for (number, game, _), state, action in zip(flying, states, actions, strict=True):
-            score = game.scene.score
-            for frame in range(agent.design.frames_per_action):
+            for frame in range(agent.vision.frames_per_action):
                 _, died = game.blind_step(flap=action == 1 and frame == 0)
                 tally.frames += 1
                 if ended := died or game.scene.score >= cap:
                     break
-            tally.pipes += game.last_scene.score - score
+            tally.pipes += game.last_scene.score - tally.scores[number]
+            tally.scores[number] = game.last_scene.score
             tally.deaths += died
-            if ended:
-                tally.scores[number] = game.last_scene.score
-            else:
+            if not ended:
                 still_flying.append((number, game, state))
         flying = still_flying
         yield tally
 
 
-def evaluate(agent: Agent, games: Iterable[GameState], cap: int) -> Tally:
+def measure(agent: Agent, games: Iterable[GameState], cap: int) -> Tally:
     *_, tally = play_games(agent, games, cap)
     return tally
-
-
-def clearly_worse(one: Tally, other: Tally) -> bool:
-    """Whether, were both birds equally good, `one` would get so many of the deaths less than one time in ten."""
-    from scipy.special import bdtrc  # the binomial tail; imported here since it would slow `--help`
-
-    share_of_play = one.frames / max(one.frames + other.frames, 1)
-    return bool(bdtrc(one.deaths - 1, one.deaths + other.deaths, share_of_play) < 0.1)
-
-
-def dethrones(newer: Tally, best: Tally | None) -> bool:
-    """A newer network is usually the better one, and a record may be luck, so doubt favours it after a fair test."""
-    if best is None or clearly_worse(best, newer):
-        return True
-    return newer.frames >= best.frames / 2 and not clearly_worse(newer, best)

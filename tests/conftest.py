@@ -5,9 +5,17 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ORIGINAL
+from helpers import ORIGINAL, SHARED
 
 import qlearn
+
+# Tests run side by side, where TensorFlow's waiting threads only take the other core.
+os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
+
+# Under `nohup` or `&` these are ignored, and the commands that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +33,13 @@ def original():
 
 
 @pytest.fixture
+def forks():
+    if not (SHARED / "forks").is_dir():
+        pytest.skip("the files of other projects are not in ../shared/forks")
+    return SHARED / "forks"
+
+
+@pytest.fixture
 def command(monkeypatch, capsys):
     """Run the command line in this process, which has TensorFlow loaded already. Gives status, output and errors."""
 
@@ -37,10 +52,7 @@ def command(monkeypatch, capsys):
             status = exit_.code
         return status, *capsys.readouterr()
 
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    yield run
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+    return run
 
 
 @pytest.fixture

@@ -1,20 +1,24 @@
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
-import qlearn
-from bench.common import QLEARN, ROOT
-from qlab.model_file import read_model
+from qlab.storage.models import read_model
 
-ORIGINAL = ROOT.parent / "shared" / "original"
+ROOT = Path(__file__).resolve().parent.parent
+QLEARN = [sys.executable, str(ROOT / "qlearn.py")]
+SHARED = ROOT.parent / "shared"
+ORIGINAL = SHARED / "original"
 SHIPPED = ROOT / "model.h5"
-TINY = ["--width", "0.125", "--observe-frames", "200", "--seed", "1"]
+STORED = ROOT / "tests" / "stored"
+TINY = ["--batch", "4", "--observe-frames", "200", "--seed", "1"]
 
 
 def weights_in(path):
-    return read_model(path, qlearn.Design).weights
+    return read_model(Path(path)).weights
 
 
 def same(some, others):
@@ -22,18 +26,17 @@ def same(some, others):
 
 
 @contextmanager
-def started(*flags, **options):
-    with subprocess.Popen(
-        [*QLEARN, *flags], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
-    ) as it:
+def started(*flags, program=QLEARN, **options):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*program, *map(str, flags)], encoding="utf-8", **pipes | options) as process:
         try:
-            yield it
+            yield process
         finally:
-            it.kill()
+            process.kill()
 
 
 def eventually(condition):
-    for _ in range(500):
+    for _ in range(900):
         if result := condition():
             return result
         time.sleep(0.1)

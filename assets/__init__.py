@@ -1,1 +1,0 @@
-"""The game's six pictures, and the script that draws them."""

@@ -1,0 +1,54 @@
+"""The games that training plays, which may differ from the real one in their art and in which gaps come."""
+
+import random
+from typing import Protocol
+
+from game.rules import BIRD_SIZE, BIRD_X, PIPE_SIZE, Scene
+from game.sprites import Sprites
+from game.wrapped_flappy_bird import GameState
+
+STEEP_GAP_TOPS = (100, 100, 110, 160, 170, 170)  # a good bird dies almost only at a low gap after a high one
+
+
+class Practice(Protocol):
+    """The settings that shape a training game."""
+
+    @property
+    def gap(self) -> int: ...
+    @property
+    def smooth(self) -> bool: ...
+    @property
+    def sky(self) -> bool: ...
+    @property
+    def frames_per_action(self) -> int: ...
+    @property
+    def steep_games(self) -> float: ...
+    @property
+    def varied_art(self) -> float: ...
+
+
+def new_game(seed: int, assets: str | None, settings: Practice) -> GameState:
+    """A game whose pipes, art and first moment all follow from the seed."""
+    chance = random.Random(f"art {seed}")
+    art = _random_art(chance) if chance.random() < settings.varied_art else assets
+    game = GameState(seed, art, observation="small", gap=settings.gap, smooth=settings.smooth, sky=settings.sky)
+    # An agent may be switched on at any frame, so it has to know the pipes in every phase of its decisions.
+    for _ in range(chance.randrange(settings.frames_per_action)):
+        game.blind_step(flap=False)
+    if chance.random() < settings.steep_games:
+        game.rules.gap_tops = STEEP_GAP_TOPS
+    return game
+
+
+def _random_art(chance: random.Random) -> Sprites:
+    from game.art import draw_art, random_style  # imported here since it would slow `--help`
+
+    return Sprites(draw_art(random_style(chance)))
+
+
+def room(scene: Scene) -> float:
+    """Pixels between the box around the bird and the nearer edge of the gap that it is in. Below 0 it is past that."""
+    for x, top, bottom in scene.pipes:
+        if -PIPE_SIZE[0] < x - BIRD_X < BIRD_SIZE[0]:
+            return min(scene.bird_y - top, bottom - BIRD_SIZE[1] - scene.bird_y)
+    return float("inf")

@@ -1,0 +1,1 @@
+"""One file for each mode. The Python calls use the same code."""

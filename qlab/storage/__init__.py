@@ -1,0 +1,1 @@
+"""Models, checkpoints and the folder of a run."""

@@ -1,0 +1,1 @@
+"""What watches over the training loop: its budget, tests of skill, metrics and progress."""

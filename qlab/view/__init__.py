@@ -1,0 +1,1 @@
+"""What people look at: flights, the panel, recordings, charts and pages."""
