@@ -1,39 +1,35 @@
 """What the measurements share: running the real command, measuring skill, and putting results into the docs."""
 
-import math
 import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
-from game.rules import GAP
 from qlab.evaluation import Tally, fresh_games, play_games
+from qlab.protocols import Agent
 
 ROOT = Path(__file__).resolve().parent.parent
 DOCS = ROOT / "docs"
 QLEARN = [sys.executable, str(ROOT / "qlearn.py")]
-FRAMES_PER_PIPE = 37
+GOAL, FRAMES_PER_PIPE = 100, 37
 JUDGING_SEED = 77  # these games play no part in any training, or in choosing any network
 
 
-def train(folder: Path, *flags: object, prefix: Sequence[str] = ()) -> float:
+def train(folder: Path, *flags: object) -> float:
     """Run Train as a user would, and return the seconds from the start of its process to its end."""
     folder.mkdir(parents=True, exist_ok=True)
-    command = [*prefix, *QLEARN, "-m", "Train", "--headless", "--dir", ".", *map(str, flags)]
+    command = [*QLEARN, "-m", "Train", "--headless", "--dir", ".", *map(str, flags)]
     began = time.monotonic()
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     return time.monotonic() - began
 
 
-def measure_skill(
-    agent: Any, pipes: int = 1_600, assets: Path | None = None, gap: int = GAP, enough_deaths: float = math.inf
-) -> Tally:
-    """Play fresh games for as many frames as a flawless bird needs for so many pipes."""
-    tallies = play_games(agent, fresh_games(10**6, JUDGING_SEED, assets, gap, agent.design.smooth), side_by_side=48)
-    return next(tally for tally in tallies if tally.frames >= pipes * FRAMES_PER_PIPE or tally.deaths >= enough_deaths)
+def measure_skill(agent: Agent, pipes: int = 1_600) -> Tally:
+    """Play fresh games for as long as a flawless bird needs for so many pipes, or until the goal is out of reach."""
+    tallies = play_games(agent, fresh_games(10**6, JUDGING_SEED, agent.vision), side_by_side=32)
+    return next(tally for tally in tallies if tally.frames >= pipes * FRAMES_PER_PIPE or tally.deaths > pipes / GOAL)
 
 
 def publish_table(page: Path, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

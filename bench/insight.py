@@ -1,15 +1,18 @@
-"""Looking inside a network: where it looks, and what its last hidden layer knows."""
+"""Looking inside the shipped network: where it looks, and what its last hidden layer knows."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
+import qlearn
+from bench.common import DOCS, publish_table
 from game.rules import BIRD_X, PIPE_SIZE, SCREEN_SIZE, Scene
-from qlab import charts
-from qlab.backend import tf
-from qlab.flight import Flight, Saliency
-from qlearn import Agent, State
+from qlab.backend import keras
+from qlab.protocols import State
+from qlab.view import charts
+from qlab.view.flight import Flight, Saliency
+from qlearn import Agent
 
 FACTS = ("the bird's height", "the bird's speed", "the gap's height", "the gap's distance")
 Moment = tuple[Scene, State]
@@ -19,10 +22,10 @@ def watch(agent: Agent, seed: int, decisions: int) -> list[Moment]:
     flight = Flight(agent, seed, None)
     moments: list[Moment] = []
     while len(moments) < decisions:
-        state = agent.state
+        state = flight.state
         flight.step()
-        if agent.state is not state and flight.game.scene.age > 40:
-            moments.append((flight.game.scene, agent.state))
+        if flight.state is not state and flight.game.scene.age > 40:
+            moments.append((flight.game.scene, flight.state))
     return moments
 
 
@@ -33,7 +36,7 @@ def facts(scene: Scene) -> tuple[int, ...]:
 
 def linear_fit(agent: Agent, fitting: Sequence[Moment], held_out: Sequence[Moment]) -> np.ndarray:
     """The share of each fact's variance (R squared) that a least-squares fit explains in another game."""
-    last_hidden = tf.keras.Sequential(agent.network.layers[:-1])
+    last_hidden = keras.Model(agent.network.input, agent.network.layers[-2].output)
 
     def table(moments: Sequence[Moment]) -> tuple[np.ndarray, np.ndarray]:
         batches = np.array_split(np.array([state for _, state in moments]), 20)
@@ -61,3 +64,22 @@ def where_it_looks(agents: dict[str, Agent], moments: Sequence[Moment]) -> Figur
         row[0].set_ylabel(name)
         row[-1].set_title("mean", fontsize="small")
     return figure
+
+
+def untrained(like: Agent, seed: int) -> Agent:
+    network = keras.models.clone_model(like.network)
+    qlearn.draw_first_weights(network, 0.05, seed)
+    return Agent(network, like.vision)
+
+
+if __name__ == "__main__":
+    agents = [shipped := qlearn.load_agent("shipped"), *(untrained(shipped, seed) for seed in range(3))]
+    fitting, held_out = watch(shipped, 1, 4_000), watch(shipped, 2, 2_000)
+    fits = np.array([linear_fit(agent, fitting, held_out) for agent in agents]).T
+    rows = [
+        [fact, f"{own:.2f}", f"{min(rest):.2f} to {max(rest):.2f}"]
+        for fact, (own, *rest) in zip(FACTS, fits, strict=True)
+    ]
+    publish_table(DOCS / "studies.md", "probes", ["R² of a linear fit", "Shipped network", "Untrained networks"], rows)
+    figure = where_it_looks({"shipped": shipped, "untrained": agents[1]}, held_out[:400])
+    figure.savefig(DOCS / "pictures" / "saliency.png")

@@ -7,11 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.common import QLEARN, measure_skill, train
-from qlab.checkpoint import read_history
-from qlab.metrics import read_csv
-from qlab.run_folder import read_plan
-from qlearn import Settings, load_agent
+from bench.common import QLEARN, train
+from qlab.storage.checkpoint import read_checkpoint
+from qlab.storage.models import read_model
+from qlab.storage.run_folder import read_plan
+from qlab.training.metrics import read_csv
 
 
 def kill_and_check(folder: Path, kills: int, flags: list[str], seed: int = 0) -> int:
@@ -30,11 +30,14 @@ def kill_and_check(folder: Path, kills: int, flags: list[str], seed: int = 0) ->
             process.kill()
 
         torn_saves += any(folder.glob(".*.partial"))
-        assert measure_skill(load_agent(folder), pipes=5).frames > 0
+        for model in folder.rglob("*.h5"):
+            if model.name != "checkpoint.h5":
+                read_model(model)
         if (folder / "checkpoint.h5").exists():
-            history = read_history(folder / "checkpoint.h5", read_plan(folder, Settings).settings.weight_shapes())
-            assert history.frames >= frames, "a checkpoint went backwards"
-            frames = history.frames
+            saved = read_checkpoint(folder, read_plan(folder))["history"]["frames"]
+            assert saved >= frames, "a checkpoint went backwards"
+            frames = saved
+        if (folder / "metrics.csv").exists():
             check_no_row_is_doubled(folder)
     train(folder, "--resume", "--frames", frames + 2_000)
     check_no_row_is_doubled(folder)
@@ -52,4 +55,4 @@ if __name__ == "__main__":
     kills = parser.parse_args().kills
     with tempfile.TemporaryDirectory() as temporary:
         torn = kill_and_check(Path(temporary), kills, ["--observe-frames", "100"])
-    print(f"After each of {kills} kills, {torn} of them in the middle of a save, the run resumed and its model played.")
+    print(f"After each of {kills} kills, {torn} of them in the middle of a save, the run resumed with whole models.")

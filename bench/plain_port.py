@@ -8,15 +8,17 @@ import numpy as np
 
 from game.frames import reference_frame
 from game.wrapped_flappy_bird import ACTIONS, GameState
-from qlab.backend import tf
-from qlearn import CLASSIC, STACK, build_network, random_weights
+from qlab.backend import keras, load_tensorflow
+from qlearn import CLASSIC, STACK, build_network, draw_first_weights
 
 OBSERVED_STEPS, WARM_UP_STEPS, TIMED_STEPS = 32, 3, 40
 
 
 def steps_per_second() -> float:
-    model = build_network(CLASSIC, random_weights(CLASSIC, 0))
-    model.compile(tf.keras.optimizers.Adam(CLASSIC.adam_rate), "mse")
+    load_tensorflow()
+    model = build_network(CLASSIC)
+    draw_first_weights(model, CLASSIC.initial_deviation, 0)
+    model.compile(keras.optimizers.Adam(CLASSIC.learning_rate), "mse")
     game = GameState(0)
     memory: deque[tuple] = deque(maxlen=CLASSIC.memory)
     state = np.dstack([reference_frame(game.observe())] * STACK)

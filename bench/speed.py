@@ -1,104 +1,116 @@
-"""The benchmark: time to skill 100 for our Train and for Stable-Baselines3, one after the other.
+"""The benchmark: time to skill 100 for our recipes and for Stable-Baselines3, one after the other.
 
-It needs `pip install ".[bench]"`, and writes its table into the README and its chart into docs/pictures.
+It needs the extra `bench`, and writes its table and its chart into docs/.
 """
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
-from bench.common import DOCS, ROOT, measure_skill, publish_table, train
-from qlab import charts
+from matplotlib.ticker import LogLocator
+
+from bench.common import DOCS, GOAL, ROOT, measure_skill, publish_table, train
 from qlab.errors import require_extra
 from qlab.evaluation import Tally
-from qlab.metrics import read_csv
+from qlab.view import charts
 from qlearn import load_agent
 
-GOAL, LIMIT_SECONDS, FIRST_SEED = 100, 600, 2001
-OUR_BUDGETS = (15, 18, 21, 24, 27, 30, 36, 45, 60, 90, 150, 300)  # in seconds
-NAMES = {"ours": "This project", "tuned": "Stable-Baselines3 DQN, tuned", "stock": "Stable-Baselines3 DQN, stock"}
+FIRST_SEED, MOST_BUDGETS = 3001, 12
+OURS = {  # the flags, the first budget of frames that is tried, and the factor from each to the next
+    "fast": ([], 20_000, 1.1),
+    "textbook": (["--recipe", "textbook"], 80_000, 1.3),
+}
+NAMES = {
+    "fast": "This project",
+    "ppo": "Stable-Baselines3 PPO, tuned",
+    "dqn": "Stable-Baselines3 DQN, tuned",
+    "textbook": "This project's `textbook`",
+    "stock": "Stable-Baselines3 DQN, stock",
+}
 RESULTS = DOCS / "results" / "speed.json"
-Curve = list[dict[str, float]]  # the seconds, pipes and deaths of each measured network
+type Curve = list[dict[str, float]]  # the seconds, frames, pipes and deaths of each measured network
 
 
 def skill(point: dict[str, float]) -> float:
     return Tally(int(point["pipes"]), int(point["deaths"])).skill
 
 
-def time_to_goal(curve: Curve) -> float:
-    return curve[-1]["seconds"] if skill(curve[-1]) >= GOAL else LIMIT_SECONDS
-
-
-def our_curve(seed: int) -> Curve:
+def our_curve(name: str, seed: int) -> Curve:
     """A run from nothing for each budget, until one is enough."""
+    flags, first, factor = OURS[name]
     curve: Curve = []
-    for budget in OUR_BUDGETS:
+    for frames in (round(first * factor**step) for step in range(MOST_BUDGETS)):
         with tempfile.TemporaryDirectory() as folder:
-            seconds = train(Path(folder), "--seed", seed, "--minutes", budget / 60)
+            seconds = train(Path(folder), "--seed", seed, "--frames", frames, *flags)
             tally = measure_skill(load_agent(folder))
-        curve.append({"seconds": round(max(seconds, budget), 1), "pipes": tally.pipes, "deaths": tally.deaths})
+        curve.append({"seconds": round(seconds, 1), "frames": frames, "pipes": tally.pipes, "deaths": tally.deaths})
         if tally.skill >= GOAL:
             break
     return curve
 
 
-def output_of(module: str, *arguments: object) -> str:
-    return subprocess.check_output([sys.executable, "-m", module, *map(str, arguments)], cwd=ROOT, text=True)
+def peer_curve(name: str, seed: int, limit: float) -> Curve:
+    output = subprocess.check_output([sys.executable, "-m", "bench.peer", name, str(seed), str(limit)], cwd=ROOT)
+    return [json.loads(line) for line in output.splitlines()]
 
 
-def peer_curve(peer: str, seed: int) -> Curve:
-    return [json.loads(line) for line in output_of("bench.peer", peer, seed, LIMIT_SECONDS).splitlines()]
+def at_goal(curves: list[Curve], what: str) -> tuple[float, str]:
+    """The median, and "over " if it is only a lower bound, since a seed that it rests on never got there."""
+    ends = [(curve[-1][what], skill(curve[-1]) >= GOAL) for curve in curves]
+    bound = median(value for value, _ in ends)
+    return bound, "over " * (median(value if reached else math.inf for value, reached in ends) > bound)
 
 
-def classic_steps_per_second() -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        train(Path(folder), "--recipe", "classic", "--frames", 800, "--observe-frames", 32)
-        first, *_, last, _ = read_csv(Path(folder) / "metrics.csv")  # the last row's time includes a test
-    return (last["frames"] - first["frames"]) / (last["seconds"] - first["seconds"])
+def publish(curves: dict[str, list[Curve]]) -> None:
+    rows = []
+    for name, each in curves.items():
+        (seconds, over), (frames, more) = at_goal(each, "seconds"), at_goal(each, "frames")
+        seeds = ", ".join("{1}{0:.1f}".format(*at_goal([curve], "seconds")) for curve in each)
+        ratio = seconds / at_goal(curves["fast"], "seconds")[0]
+        rows.append([NAMES[name], f"{over}{seconds:.1f} s", seeds, f"{more}{frames:,.0f}", f"{over}{ratio:.1f}"])
+    header = ["Learner", "Time to skill 100", "Each seed", "Frames", "Times ours"]
+    for page in ROOT / "README.md", DOCS / "figures.md":
+        publish_table(page, "speed", header, rows)
 
-
-def publish(curves: dict[str, list[Curve]], steps_per_second: dict[str, float]) -> None:
-    times = {name: [time_to_goal(curve) for curve in each] for name, each in curves.items() if each}
-    rows = [
-        [NAMES[name], f"{median(each):.0f} s", ", ".join(f"{seconds:.0f}" for seconds in each)]
-        + [f"{median(each) / median(times['ours']):.1f}"]
-        for name, each in times.items()
-    ]
-    publish_table(ROOT / "README.md", "speed", ["Learner", "Time to skill 100", "Each seed", "Times ours"], rows)
-    rows = [[name, f"{speed:.1f}"] for name, speed in steps_per_second.items()]
-    publish_table(DOCS / "figures.md", "classic", ["Loop", "Steps a second"], rows)
-
-    figure = charts.new_figure(3.8)
+    figure = charts.new_figure(4.2)
     axes = figure.subplots()
     for colour, (name, each) in enumerate(curves.items()):
         for index, curve in enumerate(each):
             points = [point["seconds"] for point in curve], [skill(point) for point in curve]
-            axes.plot(*points, ".-", color=f"C{colour}", alpha=0.8, label=None if index else NAMES[name])
+            axes.plot(
+                *points, ".-", color=f"C{colour}", alpha=0.8, label=None if index else NAMES[name].replace("`", "")
+            )
     axes.axhline(GOAL, color="grey", linestyle="--", linewidth=1)
-    axes.set_xlim(left=0)
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
     charts.skill_scale(axes)
-    charts.tidy(axes, "seconds from the start of the process", "skill (pipes for each death)", legend=True)
+    charts.tidy(axes, "seconds from the start of the process", "skill (pipes for each death)")
+    figure.legend(loc="outside lower center", ncols=3, fontsize="small", frameon=False)
     figure.savefig(DOCS / "pictures" / "speed.png")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--stock-seeds", type=int, default=3, help="the stock peer needs up to ten minutes for each")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--textbook", action="store_true", help="also race `textbook` against the stock peer")
     args = parser.parse_args()
     require_extra("stable_baselines3", "bench")
 
-    steps = {"A plain port": float(output_of("bench.plain_port")), "`--recipe classic`": classic_steps_per_second()}
-    curves: dict[str, list[Curve]] = {name: [] for name in NAMES}
-    for name, count in zip(NAMES, (args.seeds, args.seeds, args.stock_seeds), strict=True):
-        for seed in range(FIRST_SEED, FIRST_SEED + count):
-            curves[name].append(our_curve(seed) if name == "ours" else peer_curve(name, seed))
-            RESULTS.write_text(json.dumps({"curves": curves, "steps_per_second": steps}) + "\n")
-            publish(curves, steps)
+    curves: dict[str, list[Curve]] = {}
+    for name in ["fast", "dqn", "ppo"] + ["textbook", "stock"] * args.textbook:
+        # The stock peer would need many minutes. It is enough to know whether `textbook` is twice as quick.
+        limit = 2 * at_goal(curves["textbook"], "seconds")[0] if name == "stock" else 60
+        for seed in range(FIRST_SEED, FIRST_SEED + args.seeds):
+            curves.setdefault(name, []).append(our_curve(name, seed) if name in OURS else peer_curve(name, seed, limit))
+            RESULTS.write_text(json.dumps(curves) + "\n")
+            publish(curves)
 
 
 if __name__ == "__main__":

@@ -1,175 +1,119 @@
-"""The tutorial's four open questions, answered by experiment. Each study rewrites its part of docs/studies.md.
+"""The studies in the docs. Each is a call of `qlearn.compare`, and rewrites its table and its chart.
 
-To add an arm, add a line of Train flags. Finished runs are remembered in runs/studies.json.
+The runs stay under runs/studies, so a study can be stopped and go on later, and studies share the arms that they have
+in common.
 """
 
 import argparse
-import dataclasses
-import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-import numpy as np
 from PIL import Image, ImageOps
 
-from assets.draw import Style, draw_art
-from bench import insight
-from bench.arms import FINISHED, PAGE, PIPES, Laboratory, Result, publish_arms, skills
-from bench.common import DOCS, ROOT, measure_skill, publish_table
+import qlearn
+from bench import exercises
+from bench.common import DOCS, ROOT, publish_table
+from game.art import Style, draw_art
 from game.rules import SCREEN_SIZE
 from game.sprites import BACKGROUND
-from qlab import charts
 from qlab.options import flag_name
-from qlearn import CLASSIC, Agent, Settings, load_agent, random_weights
+from qlab.view import charts
 
-UPDATES = 550  # the equal budget: an update is most of the cost of a round
-
-# What sets `fast` apart from `classic`, in the order in which the ladder takes it on.
-CHANGES = {
-    "scaled input, He weights, usual rate": ["pixel_scale", "initial_deviation", "adam_rate"],
-    "many games side by side": ["parallel_games", "observe_frames", "memory_share", "game_length"],
-    "act on every 2nd frame, 2-step returns": ["frames_per_action", "discount", "return_steps"],
-    "more exploring, with rare flaps": ["first_epsilon", "final_epsilon", "explore_frames", "random_flaps"],
-    "Muon, with a falling rate": ["muon_rate", "final_rate", "train_hidden", "hide_ground"],
-    "priorities and rewinds": ["priority", "rewind_chance"],
-    "advantage learning": ["advantage"],
-}
+FOLDER = ROOT / "runs" / "studies"
+FIRST_SEED = 1101
+SHORT: dict[str, Any] = {"frames": 24_000, "games": 12, "cap": 40}  # about what `fast` needs for skill 100
 TRICKS = {
-    "scaled input": "pixel_scale",
-    "He weights": "initial_deviation",
-    "many games": "parallel_games",
-    "skipping frames": "frames_per_action",
-    "much early exploring": "first_epsilon",
     "rewinds": "rewind_chance",
-    "priorities": "priority",
-    "forgetting early play": "memory_share",
+    "longer returns": "return_steps",
     "advantage learning": "advantage",
-    "2-step returns": "return_steps",
-    "rare random flaps": "random_flaps",
+    "Muon": "muon_rate",
+    "forgetting early play": "memory_share",
+    "the fall of the rates at the end": "final_rate",
+    "a youth": "youth_frames",
+    "the near-miss penalty": "near_miss",
     "hiding the ground": "hide_ground",
-    "new games": "game_length",
-    "the falling rate": "final_rate",
-    "the frozen dense kernel": "train_hidden",
 }
 
 
-def as_classic(names: list[str]) -> str:
-    """The flags that put these settings back to those of `classic`."""
-    flags = []
-    for name in names:
-        value = getattr(CLASSIC, name)
-        is_switch = isinstance(value, bool)
-        flags.append(flag_name(name if value else f"no_{name}") if is_switch else f"{flag_name(name)} {value}")
-    return " ".join(flags)
-
-
-def frames_for_updates(flags: str) -> int:
-    words = flags.split()
-
-    def setting(name: str) -> int:
-        return int(words[words.index(flag_name(name)) + 1] if flag_name(name) in words else getattr(Settings, name))
-
-    return setting("observe_frames") + UPDATES * setting("parallel_games") * setting("frames_per_action")
-
-
-def compare(lab: Laboratory, name: str, arms: dict[str, str], show_flags: bool = True) -> None:
-    results = lab.run({arm: f"{flags} --frames {frames_for_updates(flags)}".strip() for arm, flags in arms.items()})
-    publish_arms(name, arms if show_flags else {}, results)
-
-
-def memory(lab: Laboratory) -> None:
-    """Without a memory, the deque holds only the last round, and a batch is those transitions."""
-    sizes = {"the default": "", "1,000": "--memory 1000", "none": f"--memory {Settings.parallel_games}"}
-    helps = {"even": "--priority 0.0", "priorities": "", "priorities and target": "--target-every 25"}
-    arms = {
-        f"{size}, {help_}": f"{one} {other}".strip() for size, one in sizes.items() for help_, other in helps.items()
-    }
-    compare(lab, "memory", {"everything, priorities": as_classic(["memory_share"]), **arms})
-
-
-def ladder(lab: Laboratory) -> None:
-    names = ["`classic`", *(f"+ {change}" for change in CHANGES)]
-    groups = list(CHANGES.values())
-    rungs = {name: as_classic(sum(groups[rung:], [])) for rung, name in enumerate(names)}  # noqa: RUF017
-    compare(lab, "ladder", rungs, show_flags=False)
-
-
-def tricks(lab: Laboratory) -> None:
-    removals = {f"without {trick}": as_classic([setting]) for trick, setting in TRICKS.items()}
-    compare(lab, "tricks", {"`fast`": "", **removals, "without Muon": "--muon-rate 0 --adam-rate 0.001"})
-
-
-def network(lab: Laboratory) -> None:
-    """Runs are timed here, so they go one at a time."""
-    if lab.jobs > 1:
-        raise SystemExit("This study measures time, so run it without --jobs.")
-    arms = {"ours": "", "pooled": "--pooled", "1/2": "--width 0.5", "1/4": "--width 0.25", "1/8": "--width 0.125"}
-    figure = charts.new_figure(3.8)
-    axes = figure.subplots()
-    rows = []
-    for arm, flags in arms.items():
-        results: dict[int, list[Result]] = {}
-        for seconds in 14, 26:
-            results[seconds] = lab.run({arm: f"{flags} --minutes {seconds / 60}".strip()})[arm]
-        table = np.array([skills(each) for each in results.values()])
-        (line,) = axes.plot(list(results), np.median(table, axis=1), "o-", label=arm)
-        axes.fill_between(list(results), table.min(axis=1), table.max(axis=1), color=line.get_color(), alpha=0.12)
-        cells = [f"{median(row):,.0f} ({min(row):,.0f} to {max(row):,.0f})" for row in table]
-        rows.append([arm, f"`{flags}`" if flags else "", f"{results[seconds][0]['MB']:.2f} MB", *cells])
-    publish_table(PAGE, "network", ["Network", "Flags", "File", *(f"Skill in {each} s" for each in results)], rows)
-    axes.axhline(100, color="grey", linestyle="--", linewidth=1)
-    charts.skill_scale(axes)
-    axes.set_ylim(top=2 * PIPES)
-    charts.tidy(axes, "budget in seconds, start-up included", "skill (pipes for each death)", legend=True)
-    figure.savefig(DOCS / "pictures" / "network.png")
-
-
-def transfer(lab: Laboratory) -> None:
-    shipped = load_agent(ROOT)
-    settings = Settings(**dataclasses.asdict(shipped.design))
-    untrained = [Agent(shipped.design, random_weights(settings, seed)) for seed in range(lab.seeds)]
-    fitting, held_out = insight.watch(shipped, 1, 4_000), insight.watch(shipped, 2, 2_000)
-    fits = np.array([insight.linear_fit(agent, fitting, held_out) for agent in [shipped, *untrained]]).T
+def study(name: str, arms: Mapping[str, Mapping[str, Any]], page: str = "studies", **options: Any) -> None:
+    """The first arm is the one that the others are held against."""
+    result = qlearn.compare(arms=arms, baseline=next(iter(arms)), seed=FIRST_SEED, dir=FOLDER / "runs", **options)
+    if not result.finished:
+        raise SystemExit(1)
     rows = [
-        [fact, f"{fit[0]:.2f}", f"{min(fit[1:]):.2f} to {max(fit[1:]):.2f}"]
-        for fact, fit in zip(insight.FACTS, fits, strict=True)
+        [
+            title + "".join(f" `{_flag(*each)}`" for each in arms[title].items() if not isinstance(each[1], Path)),
+            arm.pooled,
+            ", ".join(f"{tally.pipes:,}/{tally.deaths}" for tally in arm.tallies),
+            f"{median(run.seconds for run in arm.runs):.0f} s",
+            arm.verdict,
+        ]
+        for title, arm in result.arms.items()
     ]
-    publish_table(PAGE, "probes", ["R² of a linear fit", "Shipped network", "Untrained networks"], rows)
-    noisy = Agent(shipped.design, random_weights(dataclasses.replace(settings, initial_deviation=0.05), 0))
-    figure = insight.where_it_looks({"shipped": shipped, "untrained": noisy}, held_out[:400])
-    figure.savefig(DOCS / "pictures" / "saliency.png")
-
-    daylight = draw_daylight(FINISHED.parent / "daylight")
-    worlds = {
-        "daylight": (f"--assets {shlex.quote(str(daylight))}", daylight, Settings.gap),
-        "gap 85": ("--gap 85", None, 85),
-    }
-    further = f"--model {shlex.quote(str(ROOT / 'model.h5'))}"
-    results: dict[str, list[Result]] = {}
-    for world, (flags, assets, gap) in worlds.items():
-        tally = measure_skill(shipped, PIPES, assets, gap)
-        untouched = {"skill": tally.skill, "pipes": tally.pipes, "deaths": tally.deaths, "seconds": 0}
-        results[f"{world}, untouched"] = [untouched]
-        flags += f" --frames {frames_for_updates('')}"
-        results |= lab.run({f"{world}, trained further": f"{flags} {further}", f"{world}, from nothing": flags})
-    publish_arms("transfer", {}, results)
+    header = ["Arm", "Pooled skill", "Pipes/deaths of each seed", "Training", "Verdict"]
+    publish_table(DOCS / f"{page}.md", name, header, rows)
+    if page == "studies":
+        charts.final_skill(list(result.arms.values())).savefig(DOCS / "pictures" / f"{name}.png")
 
 
-def draw_daylight(folder: Path) -> Path:
+def _flag(name: str, value: Any) -> str:
+    return flag_name(name if value else f"no_{name}") if isinstance(value, bool) else f"{flag_name(name)} {value}"
+
+
+def default(**options: Any) -> None:
+    study("default", {"the default Train": {}}, "figures", **options)
+
+
+def tricks(**options: Any) -> None:
+    without = {f"without {trick}": {name: getattr(qlearn.TEXTBOOK, name)} for trick, name in TRICKS.items()}
+    without["without Muon"] |= {"learning_rate": 0.001}  # Adam needs more for the convolutions
+    options.setdefault("seeds", 5)
+    study("tricks", {"fast": {}, **without}, **SHORT | options)
+
+
+def memory(**options: Any) -> None:
+    """Without a memory, the deque holds only the last round, and a batch is those transitions."""
+    none = {"memory": qlearn.FAST.parallel_games}
+    arms = {"fast": {}, "no memory": none, "no memory, but a target network": none | {"target_every": 25}}
+    study("memory", arms, **SHORT | options)
+
+
+def network(**options: Any) -> None:
+    study("network", {"pooled": {}, "the tutorial's": {"pooled": False}}, **SHORT | options)
+
+
+def transfer(**options: Any) -> None:
+    worlds: dict[str, dict[str, Any]] = {"gap 85": {"gap": 85}, "daylight": {"assets": draw_daylight(), "sky": True}}
+    arms: dict[str, dict[str, Any]] = {}
+    for title, world in worlds.items():
+        arms |= {f"{title}, from nothing": world, f"{title}, from the shipped bird": world | {"model": "shipped"}}
+    study("transfer", arms, **SHORT | options)
+
+
+def solved_exercises(**options: Any) -> None:
+    arms = {title: {"script": exercises.solve(title, FOLDER / "scripts")} for title in exercises.solutions()}
+    study("exercises", {"The script as it is": {}, **arms}, "exercises", target_every=25, **SHORT | options)
+
+
+def draw_daylight() -> Path:
     """Dark pipes under a bright sky: unlike anything that `--varied-art` draws."""
     art = draw_art(Style(pipe_shades=((20, 70, 30), (50, 120, 60), (20, 60, 30)), lip=(30, 80, 40), body=(150, 40, 40)))
     art[BACKGROUND] = ImageOps.colorize(Image.linear_gradient("L").resize(SCREEN_SIZE), "skyblue", "white")
-    folder.mkdir(exist_ok=True)
+    (folder := FOLDER / "daylight").mkdir(parents=True, exist_ok=True)
     for name, picture in art.items():
         picture.save(folder / name)
     return folder
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (memory, network, ladder, tricks, transfer)}
+    studies = {each.__name__: each for each in (default, tricks, memory, network, transfer)}
+    studies["exercises"] = solved_exercises
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=studies)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--jobs", type=int, default=1, help="runs at once, each on one core")
-    args = parser.parse_args()
-    studies[args.study](Laboratory(args.seeds, args.jobs))
+    parser.add_argument("studies", nargs="+", choices=studies)
+    parser.add_argument("--seeds", type=int)
+    parser.add_argument("--jobs", type=int, help="runs at once, each on one core")
+    given = {name: value for name, value in vars(parser.parse_args()).items() if value}
+    for chosen in given.pop("studies"):
+        studies[chosen](**given)

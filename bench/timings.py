@@ -1,121 +1,136 @@
-"""Time everything else that users wait for. It needs a display: on a server, use `xvfb-run`."""
+"""Time everything else that users wait for. It needs a display: on a server, use `xvfb-run`.
 
+With `--beside FOLDER`, the commands that an earlier release has are also timed in its checkout, in turn with ours.
+"""
+
+import argparse
 import os
+import re
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
-from types import SimpleNamespace
-from typing import Any, cast
 
 import numpy as np
 from PIL import ImageGrab
 
-from bench.common import DOCS, QLEARN, ROOT, publish_table
-from game.rules import GAP
-from game.window import Window
+import qlearn
+from bench.common import DOCS, ROOT, publish_table
 from game.wrapped_flappy_bird import ACTIONS, GameState
-from qlab.checkpoint import History, save_checkpoint
-from qlab.evaluation import evaluate, fresh_games
-from qlab.progress import Status
-from qlab.viewer import FULL_WIDTH, TrainingView
-from qlearn import RECIPES, Learner, load_agent, random_weights, train
+from qlab.training.metrics import read_csv
 
 
-def command(folder: str, *flags: object) -> tuple[float, float, float]:
-    """The wall seconds, processor seconds and peak megabytes of a command."""
+def command(checkout: Path, *flags: object) -> tuple[float, float, str]:
+    """The wall seconds, peak megabytes and output of a command."""
     began = time.perf_counter()
-    process = subprocess.Popen([*QLEARN, *map(str, flags)], cwd=folder, stdout=subprocess.DEVNULL)
+    words = [sys.executable, str(checkout / "qlearn.py"), *map(str, flags)]
+    process = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    output = process.stdout.read() if process.stdout else ""
     _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    assert status == 0, words
+    return time.perf_counter() - began, usage.ru_maxrss / 1024, output
 
 
-def seconds_to_window() -> float:
+def help_time(checkout: Path) -> str:
+    return f"{median(command(checkout, '--help')[0] for _ in range(7)):.2f} s"
+
+
+def first_window(checkout: Path) -> str:
     """Until the first white letter shows on an otherwise empty screen."""
-    began = time.perf_counter()
-    with subprocess.Popen([*QLEARN, "-m", "Run"], stdout=subprocess.DEVNULL) as process:
-        while np.asarray(ImageGrab.grab()).max() < 200:
-            time.sleep(0.02)
-        elapsed = time.perf_counter() - began
-        process.kill()
-    return elapsed
-
-
-def training() -> tuple[str, str]:
-    """Stretches with and without the window take turns, so that the machine's moods hit both alike."""
-    learner = Learner(RECIPES["fast"], random_weights(RECIPES["fast"], 1), 1)
-    view = TrainingView(Window(FULL_WIDTH), learner.agent, None, GAP)
-    status = Status(1, 1, 1, 1, "1:00 left", [(1, 1)])
     seconds = []
-    for stretch in range(34):
-        rounds = iter(range(40))
-
-        def next_round(watched: int = stretch % 2, rounds: Iterator[int] = rounds) -> float | None:
-            if watched:
-                view.refresh(lambda: status)
-            return None if next(rounds, None) is None else 0.5
-
+    for _ in range(3):
+        while np.asarray(ImageGrab.grab()).max() >= 200:
+            time.sleep(0.1)
         began = time.perf_counter()
-        train(learner, cast(Any, SimpleNamespace(next_round=next_round, record=lambda *_: None)))
-        seconds.append(time.perf_counter() - began)
-    view.window.close()
-    return "Train's window", f"{1 - sum(seconds[2::2]) / sum(seconds[3::2]):.1%} of the speed"
+        with subprocess.Popen([sys.executable, checkout / "qlearn.py", "-m", "Run"], stdout=subprocess.DEVNULL) as run:
+            while np.asarray(ImageGrab.grab()).max() < 200:
+                time.sleep(0.02)
+            seconds.append(time.perf_counter() - began)
+            run.kill()
+    return f"{median(seconds):.2f} s"
 
 
-def commands(folder: str) -> Iterator[tuple[str, str]]:
-    yield "`--help`", f"{median(command(folder, '--help')[0] for _ in range(5)):.2f} s"
-    yield "Run, until its window shows a word", f"{median(seconds_to_window() for _ in range(3)):.2f} s"
-    long, short = (command(folder, "-m", "Run", "--frames", frames) for frames in (930, 30))
-    wall, processor, _ = np.subtract(long, short)
-    yield "Run with the panel", f"{900 / wall:.1f} frames a second, on {processor / wall:.0%} of one core"
-    wall, _, megabytes = command(folder, "-m", "Train", "--headless", "--seed", 1)
-    yield "The default Train", f"{wall:.0f} s, with a peak of {megabytes:,.0f} MB"
-    yield "Report on that run", f"{command(folder, '-m', 'Report')[0]:.1f} s"
+def evaluation(games: int, cap: int, checkout: Path) -> str:
+    flags = "-m", "Eval", "--model", checkout / "model.h5", "--json"
+    start_up = command(checkout, *flags, "--games", 1, "--cap", 1)[0]
+    seconds, _, output = command(checkout, *flags, "--games", games, "--cap", cap)
+    pipes = int(re.findall(r'"pipes": (\d+)', output)[0])
+    return f"{start_up:.1f} s, then {pipes / (seconds - start_up):,.0f} pipes a second"
 
 
-def checkpoint(folder: str) -> Iterator[tuple[str, str]]:
-    for name in "fast", "classic":
-        weights = random_weights(RECIPES[name], 0)
-        learner = Learner(RECIPES[name], weights, 0)
-        for player in learner.players * 100:
-            player.play(np.zeros(2), epsilon=1)
-        began = time.perf_counter()
-        save_checkpoint(Path(folder) / "checkpoint.h5", learner, History(weights), with_memory=False)
-        yield f"A periodic checkpoint of `{name}`", f"{time.perf_counter() - began:.2f} s, once in 30 s"
+def training_speed(checkout: Path, *flags: object) -> float:
+    """Frames a second, from the first update on."""
+    with tempfile.TemporaryDirectory() as folder:
+        command(checkout, "-m", "Train", "--seed", 1, "--dir", folder, *flags)
+        first, *_, last = (
+            row for row in read_csv(Path(folder) / "metrics.csv") if "loss" in row and "skill" not in row
+        )
+    Path("model.h5").unlink(missing_ok=True)
+    return (last["frames"] - first["frames"]) / (last["seconds"] - first["seconds"])
 
 
-def calls() -> Iterator[tuple[str, str]]:
-    agent = load_agent(ROOT)
-    for games, cap in (1, 100), (32, 30), (1_000, 3):
-        began = time.perf_counter()
-        pipes = evaluate(agent, fresh_games(games, 0), cap).pipes
-        yield f"Eval, `--games {games} --cap {cap}`", f"{pipes / (time.perf_counter() - began):,.0f} pipes a second"
+def classic(checkout: Path) -> str:
+    flags = "--recipe", "classic", "--frames", 510, "--observe-frames", 32, "--headless"
+    return f"{training_speed(checkout, *flags):.1f} steps a second"
+
+
+def ours_alone() -> Iterator[tuple[str, str]]:
+    steps = float(subprocess.check_output([sys.executable, "-m", "bench.plain_port"], cwd=ROOT))
+    yield "A plain port of `classic`", f"{steps:.1f} steps a second"
+    speeds = [[training_speed(ROOT, "--frames", 10_000, *flag) for flag in ([], ["--headless"])] for _ in range(3)]
+    yield "Train's window", f"{1 - median(watched / alone for watched, alone in speeds):.0%} of the speed"
+    seconds, megabytes, _ = command(ROOT, "-m", "Train", "--headless", "--seed", 1, "--frames", 10_000)
+    yield "`-m Train --frames 10000`", f"{seconds:.0f} s, with a peak of {megabytes:,.0f} MB"
+    for flags in (
+        "Report",
+        "Run --snapshots --headless --record flight.gif",
+        "Compare --vary discount=0.8,0.97 --seeds 2 --frames 5000 --games 4 --cap 10",
+    ):
+        yield f"`-m {flags}`", f"{command(ROOT, '-m', *flags.split())[0]:.1f} s"
+
+    agent = qlearn.load_agent("shipped")
+    calls: dict[str, Callable[[], object]] = {
+        "train(frames=3000)": lambda: qlearn.train(frames=3000, seed=1),
+        "evaluate(games=4, cap=10)": lambda: qlearn.evaluate("shipped", games=4, cap=10),
+        "watch(frames=100)": lambda: qlearn.watch("shipped", frames=100),
+        "watch(frames=600)": lambda: qlearn.watch("shipped", frames=600),
+    }
+    for name, call in calls.items():
+        yield f"`qlearn.{name}`, with TensorFlow loaded", f"{seconds_for(call, 1):.1f} s"
     for game, name in (GameState(1), "the full picture"), (GameState(1, observation="small"), "80 x 80"):
-        acting, action, actions, frames = 0.0, 0, [], 5_000
-        agent.reset()
-        for _ in range(frames):
-            actions.append(action)
-            image = game.frame_step(ACTIONS[action])[0]
-            began = time.perf_counter()
-            action = agent.act(image)
-            acting += time.perf_counter() - began
-        game = GameState(1, observation="small" if image.ndim == 2 else "full")
-        began = time.perf_counter()
-        for action in actions:
-            game.frame_step(ACTIONS[action])
-        stepping = time.perf_counter() - began
-        yield f"`frame_step`, {name}", f"{frames / stepping:,.0f} frames a second"
-        yield f"`agent.act`, {name}", f"{acting / frames * 1000:.2f} ms a frame"
+        seconds = seconds_for(partial(game.frame_step, ACTIONS[0]), 3_000)
+        yield f"`frame_step`, {name}", f"{1 / seconds:,.0f} frames a second"
+        yield f"`agent.act`, {name}", f"{seconds_for(partial(agent.act, game.observe()), 1_000) * 1000:.2f} ms a frame"
+
+
+def seconds_for(call: Callable[[], object], times: int) -> float:
+    began = time.perf_counter()
+    for _ in range(times):
+        call()
+    return (time.perf_counter() - began) / times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--beside", type=Path, metavar="FOLDER")
+    earlier = (beside := parser.parse_args().beside) and beside.resolve()
+    shared: dict[str, Callable[[Path], str]] = {
+        "`--help`": help_time,
+        "Run, until its window shows a word": first_window,
+        "Eval, `--games 1 --cap 200`": partial(evaluation, 1, 200),
+        "Eval, `--games 100 --cap 20`": partial(evaluation, 100, 20),
+        "`--recipe classic`": classic,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        rows = [[name, measure(ROOT), measure(earlier) if earlier else ""] for name, measure in shared.items()]
+        publish_table(DOCS / "figures.md", "timings", header := ["What", "Measured", "Release 1.0"], rows)
+        publish_table(DOCS / "figures.md", "timings", header, rows + [[*row, ""] for row in ours_alone()])
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        publish_table(
-            DOCS / "figures.md",
-            "timings",
-            ["What", "Measured"],
-            [*commands(temporary), training(), *checkpoint(temporary), *calls()],
-        )
+    main()
