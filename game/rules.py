@@ -21,6 +21,7 @@ FLAP_SPEED = -9
 TOP_SPEED = 10
 SCROLL_SPEED = 4
 WING_CYCLE = (0, 1, 2, 1)
+WING_FRAMES = 3  # for each place in that cycle
 
 FRAME_REWARD = 0.1
 PIPE_REWARD = 1.0
@@ -69,9 +70,10 @@ class Rules:
         self.random = random.Random(seed)
         self.gap = gap
         self.gap_tops: Sequence[int] = GAP_TOPS
+        self.planned_tops: list[int] = []  # of the gaps that come next, before chance takes over again
 
     def new_pipe(self, x: int) -> Pipe:
-        top = self.random.choice(self.gap_tops)
+        top = self.planned_tops.pop(0) if self.planned_tops else self.random.choice(self.gap_tops)
         return Pipe(x, top, top + self.gap)
 
     def first_scene(self, wing_beats: int = 0) -> Scene:
@@ -87,7 +89,7 @@ class Rules:
             reward = PIPE_REWARD
 
         age += 1
-        if age % 3 == 0:
+        if age % WING_FRAMES == 0:
             wing = WING_CYCLE[wing_beats % len(WING_CYCLE)]
             wing_beats += 1
         ground_x = -((100 - ground_x) % 48)

@@ -25,6 +25,7 @@ MODES = {
     "Run": ("run:run", BIRD | {"frames", "record", "snapshots"}),
     "Train": ("train:train_command", TRAINING | {"dir", "resume", "verbose", "tensorboard"}),
     "Eval": ("evaluate:evaluate_command", BIRD | {"games", "cap", "json"}),
+    "Prove": ("prove:prove", BIRD | {"minutes", "record", "json"}),
     "Play": ("play:play", BIRD | {"frames", "race"}),
     "Report": ("report:report", {"dir"}),
     "Compare": ("compare:compare_command", TRAINING | {"dir", "vary", "seeds", "jobs", "games", "cap"}),
@@ -56,7 +57,8 @@ def build_parser(script: Script) -> Parser:
     parser = Parser(
         usage=f"%(prog)s -m {{{','.join(MODES)}}} [flags]",
         description="A deep Q-network that plays Flappy Bird from pixels. Run: watch a trained bird. Train: teach a "
-        "new one. Eval: measure its skill. Play: fly yourself. Report: chart a run. Compare: try an idea.",
+        "new one. Eval: measure its skill. Prove: find how it dies, or that it cannot. Play: fly yourself. "
+        "Report: chart a run. Compare: try an idea.",
         allow_abbrev=False,
     )
 
@@ -74,12 +76,12 @@ def build_parser(script: Script) -> Parser:
 
     add = parser.add_argument_group("Run").add_argument
     add("--snapshots", action="store_true", help="fly a run's snapshots together, from its first flaps to its end")
-    add("--record", type=path, metavar="FILE.gif", help="record the flight")
+    add("--record", type=path, metavar="FILE.gif", help="record the flight, or the death that Prove finds")
 
     group = parser.add_argument_group("Eval and Compare")
     number(group, "games", "fresh games to play (32 in Eval)")
     number(group, "cap", "pipes after which a game is stopped (200 in Eval)")
-    group.add_argument("--json", action="store_true", help="print one JSON object (Eval)")
+    group.add_argument("--json", action="store_true", help="print one JSON object (Eval and Prove)")
 
     parser.add_argument_group("Play").add_argument("--race", action="store_true", help="race against the network")
 
@@ -95,7 +97,7 @@ def build_parser(script: Script) -> Parser:
     )
     add("--dir", type=path, nargs="+", action="extend", help="the run's folder (a new one, or the newest, under runs/)")
     add("--resume", action="store_true", help="go on with a run")
-    number(group, "minutes", "a budget of wall time for this command")
+    number(group, "minutes", "a budget of wall time for this command (Prove too)")
     add("--verbose", action="store_true", help="print a line for each decision")
     add("--tensorboard", action="store_true", help="also write the metrics for TensorBoard")
 

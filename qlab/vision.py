@@ -1,6 +1,7 @@
 """How a network's input is made. A model file records this, so that every copy of the script plays it alike."""
 
 import dataclasses
+import hashlib
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -36,14 +37,23 @@ class Vision:
         """The 80 x 80 frame of any image that the game gives."""
         return as_frame(image, self.smooth, self.sky)
 
+    def visible(self, frames: ArrayLike) -> np.ndarray:
+        """What is left for the network to see of one frame or of many, as new bytes."""
+        pixels = np.array(frames)
+        if self.threshold:
+            pixels = (pixels >= self.threshold) * np.uint8(255)
+        if self.hide_ground:
+            pixels[..., GROUND_Y * FRAME_SIZE // SCREEN_SIZE[1] :] = 0
+        return pixels
+
+    def digest(self, frame: np.ndarray) -> bytes:
+        """Frames with the same digest look the same to the network."""
+        return hashlib.sha256(self.visible(frame).data).digest()[:12]
+
     def inputs(self, states: ArrayLike) -> np.ndarray:
         """From N x 4 x 80 x 80 bytes to N x 80 x 80 x 4 floats. Acting and learning both come through here."""
-        frames = np.asarray(states)
-        if self.threshold:
-            frames = (frames >= self.threshold) * np.uint8(255)
+        frames = self.visible(states)
         pixels = np.stack(np.unstack(frames, axis=1), axis=-1)  # several times faster than any transpose
-        if self.hide_ground:
-            pixels[:, :, GROUND_Y * FRAME_SIZE // SCREEN_SIZE[1] :] = 0
         inputs = pixels.astype(np.float32)
         inputs *= self._brightness
         return inputs

@@ -4,7 +4,8 @@ import math
 import pytest
 
 import qlearn
-from qlab.evaluation import Tally
+from qlab.evaluation import GROUP, Tally, fresh_games, play_games
+from qlab.vision import Vision
 
 
 def test_skill_has_the_exact_poisson_range():
@@ -21,3 +22,17 @@ def test_the_call_and_the_command_agree(command):
     assert [result[name] for name in ("pipes", "deaths", "scores")] == [tally.pipes, tally.deaths, tally.scores]
     assert result["skill_low"] == tally.range[0]
     assert {"games", "skill", "cap", "seed", "model"} <= result.keys()
+
+
+def test_games_take_both_starts_in_turn():
+    assert [game.scene.age for game in fresh_games(4, 0, Vision())] == [1, 0, 1, 0]
+
+
+def test_many_games_at_once_end_as_they_do_a_few_at_a_time():
+    agent = qlearn.load_agent("shipped")
+    few, many = (
+        list(play_games(agent, fresh_games(2 * GROUP + 5, 3, agent.vision, gap=70), 3, at_once))[-1]
+        for at_once in (GROUP, 1_000)
+    )
+    assert few == many
+    assert len(set(few.scores)) > 1

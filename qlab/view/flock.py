@@ -117,3 +117,19 @@ class Flock:
         best_score = max(flight.best_score for flight in self.flights)
         self.moment: Moment = Moment(self.course.scene, tuple(birds), best_score, ends_round)
         return self.moment
+
+
+class Rerun(Flock):
+    """One bird's finished game, shown again from its scenes and decisions. The last scene is the crash."""
+
+    def __init__(self, pilot: Pilot, frames: Sequence[tuple[Scene, Decision]], assets: Art, gap: int) -> None:
+        super().__init__([pilot], 0, assets, gap)
+        self.past, self.frames = frames, -1
+        self.step()
+
+    def step(self) -> Moment:
+        self.frames += 1
+        (scene, decision), has_crashed = self.past[self.frames], self.frames == len(self.past) - 1
+        bird = Pose(self.pilots[0], scene, BIRD_X, decision, has_left=True, has_crashed=has_crashed)
+        self.moment = Moment(scene, (bird,), scene.score, ends_round=has_crashed)
+        return self.moment

@@ -1,0 +1,1 @@
+"""Following a bird through every game that it can meet."""
