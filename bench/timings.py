@@ -122,7 +122,7 @@ def main() -> None:
         "`--help`": help_time,
         "Run, until its window shows a word": first_window,
         "Eval, `--games 1 --cap 200`": partial(evaluation, 1, 200),
-        "Eval, `--games 100 --cap 20`": partial(evaluation, 100, 20),
+        "Eval, `--games 240 --cap 20`": partial(evaluation, 240, 20),
         "`--recipe classic`": classic,
     }
     with tempfile.TemporaryDirectory() as folder:

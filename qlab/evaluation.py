@@ -2,8 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,8 +11,7 @@ from game.wrapped_flappy_bird import GameState
 from qlab.protocols import Agent, State
 from qlab.vision import Vision
 
-SIDE_BY_SIDE, GROUP = 256, 32  # games at once, and in one call of the network: more are no faster
-type Flier = tuple[int, GameState, State]  # a game with its number, and what its bird sees
+SIDE_BY_SIDE = 48  # more games at once are slower
 
 
 @dataclass
@@ -66,33 +64,25 @@ def play_games(
     """Play each game until the bird dies or has passed `cap` pipes. Yield the one tally after each decision."""
     tally = Tally()
     waiting = enumerate(games)
-    flying: list[Flier] = []
-
-    def decide(group: Sequence[Flier]) -> Iterable[tuple[Flier, int]]:
-        return zip(group, agent.q_values([state for *_, state in group]).argmax(axis=1).tolist(), strict=True)
-
-    def play(number: int, game: GameState, action: int) -> bool:
-        """Until the next decision. Return whether the game goes on."""
-        for frame in range(agent.vision.frames_per_action):
-            _, died = game.blind_step(flap=action == 1 and frame == 0)
-            tally.frames += 1
-            if ended := died or game.scene.score >= cap:
-                break
-        tally.pipes += game.last_scene.score - tally.scores[number]
-        tally.scores[number] = game.last_scene.score
-        tally.deaths += died
-        return not ended
-
-    with ThreadPoolExecutor(2) as pool:
-        while flying := flying + [(*new, ()) for new in itertools.islice(waiting, side_by_side - len(flying))]:
-            tally.scores += [0] * (flying[-1][0] + 1 - len(tally.scores))
-            looking = ((number, game, agent.see(state, game.observe())) for number, game, state in flying)
-            # The network decides for some groups while Python draws and plays the others.
-            decided = (pool.map if len(flying) > GROUP else map)(
-                decide, itertools.batched(looking, GROUP, strict=False)
-            )
-            flying = [flier for group in decided for flier, action in group if play(*flier[:2], action)]
-            yield tally
+    flying: list[tuple[int, GameState, State]] = []
+    while flying := flying + [(*new, ()) for new in itertools.islice(waiting, side_by_side - len(flying))]:
+        tally.scores += [0] * (flying[-1][0] + 1 - len(tally.scores))
+        states = [agent.see(state, game.observe()) for _, game, state in flying]
+        actions = agent.q_values(states).argmax(axis=1).tolist()
+        still_flying = []
+        for (number, game, _), state, action in zip(flying, states, actions, strict=True):
+            for frame in range(agent.vision.frames_per_action):
+                _, died = game.blind_step(flap=action == 1 and frame == 0)
+                tally.frames += 1
+                if ended := died or game.scene.score >= cap:
+                    break
+            tally.pipes += game.last_scene.score - tally.scores[number]
+            tally.scores[number] = game.last_scene.score
+            tally.deaths += died
+            if not ended:
+                still_flying.append((number, game, state))
+        flying = still_flying
+        yield tally
 
 
 def measure(agent: Agent, games: Iterable[GameState], cap: int) -> Tally:

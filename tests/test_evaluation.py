@@ -4,7 +4,7 @@ import math
 import pytest
 
 import qlearn
-from qlab.evaluation import GROUP, Tally, fresh_games, play_games
+from qlab.evaluation import Tally, fresh_games, play_games
 from qlab.vision import Vision
 
 
@@ -31,8 +31,7 @@ def test_games_take_both_starts_in_turn():
 def test_many_games_at_once_end_as_they_do_a_few_at_a_time():
     agent = qlearn.load_agent("shipped")
     few, many = (
-        list(play_games(agent, fresh_games(2 * GROUP + 5, 3, agent.vision, gap=70), 3, at_once))[-1]
-        for at_once in (GROUP, 1_000)
+        list(play_games(agent, fresh_games(30, 3, agent.vision, gap=70), 3, at_once))[-1] for at_once in (4, 30)
     )
     assert few == many
     assert len(set(few.scores)) > 1

@@ -15,7 +15,7 @@ from qlab.protocols import Agent, State
 from qlab.vision import STACK
 
 TOLERANCE = 1e-3  # Q-values this close may swap places on another processor, so both actions are followed
-BATCH = 256
+BATCH = 64
 FRAMES_REMEMBERED = 100_000  # enough for the last four steps of the search, in 700 MB
 
 type History = tuple[Scene, ...]  # a state: the scenes whose frames the network sees, newest first

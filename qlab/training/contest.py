@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qlab.evaluation import Tally, fresh_games, play_games
+from qlab.evaluation import SIDE_BY_SIDE, Tally, fresh_games, play_games
 from qlab.protocols import Learner
 from qlab.storage.run_folder import Plan
 
@@ -79,7 +79,7 @@ class Contest:
         seed = int(np.random.default_rng([plan.seed, purpose, self.learner.frames]).integers(2**33, 2**62))
         games = fresh_games(10**6, seed, agent.vision, plan.assets, plan.settings["gap"])
         # Each game needs a few hundred frames to meet any pipes, so a short test plays only a few at once.
-        for tally in play_games(agent, games, side_by_side=int(np.clip(frames / 250, 4, 64))):
+        for tally in play_games(agent, games, side_by_side=int(np.clip(frames / 250, 4, SIDE_BY_SIDE))):
             if tally.frames >= frames or is_over(tally):
                 break
             if purpose != JUDGING and not self.goes_on():
