@@ -36,16 +36,16 @@ if TYPE_CHECKING:
 class Settings(Vision):
     """Each is a flag too, with its lowest and highest value (0 and 1 unless given). These values are `textbook`'s."""
 
-    frames: int = option(80_000, "the budget: frames of all games together", 1, ENDLESS)
+    frames: int = option(100_000, "the budget: frames of all games together", 1, ENDLESS)
     parallel_games: int = option(16, "games played side by side, with one update for each round of decisions", 1, 256)
     discount: float = option(0.9, "the worth of a reward that comes one decision later")
-    learning_rate: float = option(3e-4, "the size of the optimiser's steps")
+    learning_rate: float = option(5e-4, "the size of the optimiser's steps")
     batch: int = option(32, "transitions in one update", 1, 1024)
     memory: int = option(10_000, "the most transitions in the replay memory, at 7 kB each", 1, 10**8)
     observe_frames: int = option(2_000, "frames played before the first update", 0, 10**9)
     target_every: int = option(25, "updates between copies to the target network; 0 for no such network", 0, 10**9)
-    first_epsilon: float = option(0.6, "chance of a random action at the start")
-    final_epsilon: float = option(0.02, "chance of a random action at the end")
+    first_epsilon: float = option(0.2, "chance of a random action at the start")
+    final_epsilon: float = option(0.005, "chance of a random action at the end")
     explore_frames: int = option(0, "frames over which epsilon falls; 0 for the whole budget", 0, ENDLESS)
     random_flaps: float = option(0.1, "share of random actions that are flaps; at 0.5 the bird hugs the ceiling")
     frame_reward: float = option(FRAME_REWARD, "the reward for living through a frame", -1000, 1000)
@@ -396,11 +396,12 @@ def near_miss_penalty(scene: Scene, settings: Recipe) -> float:
 
 # ======================================================================================================= The recipes
 
-TEXTBOOK = Recipe()
+TEXTBOOK = Recipe(hide_ground=True)
 FAST = Recipe(
     frames=300_000, parallel_games=24, discount=0.95, memory=50_000, observe_frames=1_200, target_every=0,
-    first_epsilon=0.7, final_epsilon=0.05, hide_ground=True, pooled=True, return_steps=3, rewind_chance=0.95,
-    advantage=0.5, muon_rate=0.028, memory_share=0.35, final_rate=0.01, youth_frames=25_000, near_miss=0.3,
+    learning_rate=3e-4, first_epsilon=0.7, final_epsilon=0.05, hide_ground=True, pooled=True, return_steps=3,
+    rewind_chance=0.95, advantage=0.5, muon_rate=0.028, memory_share=0.35, final_rate=0.01, youth_frames=25_000,
+    near_miss=0.3,
 )  # fmt: skip
 CLASSIC = Recipe(  # the original script's constants
     frames=ENDLESS, parallel_games=1, frames_per_action=1, pixel_scale=255.0, initial_deviation=0.01, discount=0.99,

@@ -67,7 +67,7 @@ def default(**options: Any) -> None:
 
 
 def tricks(**options: Any) -> None:
-    without = {f"without {trick}": {name: getattr(qlearn.TEXTBOOK, name)} for trick, name in TRICKS.items()}
+    without = {f"without {trick}": {name: getattr(qlearn.Recipe(), name)} for trick, name in TRICKS.items()}
     without["without Muon"] |= {"learning_rate": 0.001}  # Adam needs more for the convolutions
     options.setdefault("seeds", 5)
     study("tricks", {"fast": {}, **without}, **SHORT | options)

@@ -210,7 +210,7 @@ def test_the_published_constants():
     shared |= {"frames_per_action": 1, "parallel_games": 1, "random_flaps": 0.5} | tricks_off
     assert (shared | {"final_epsilon": 0.0001, "target_every": 0}).items() <= dataclasses.asdict(CLASSIC).items()
     assert (shared | {"final_epsilon": 0.001, "target_every": 1000}).items() <= dataclasses.asdict(PAPER).items()
-    assert tricks_off.items() <= dataclasses.asdict(TEXTBOOK).items()
+    assert (tricks_off | {"hide_ground": True}).items() <= dataclasses.asdict(TEXTBOOK).items()
     assert TEXTBOOK.target_every > 0
     convolutions = [(8, 8, 4, 32), (4, 4, 32, 64), (3, 3, 64, 64)]
     load_tensorflow()
