@@ -17,10 +17,10 @@ GOAL, FRAMES_PER_PIPE = 100, 37
 JUDGING_SEED = 77  # these games play no part in any training, or in choosing any network
 
 
-def train(folder: Path, *flags: object) -> float:
+def train(folder: Path, *flags: object, checkout: Path = ROOT) -> float:
     """Run Train as a user would, and return the seconds from the start of its process to its end."""
     folder.mkdir(parents=True, exist_ok=True)
-    command = [*QLEARN, "-m", "Train", "--headless", "--dir", ".", *map(str, flags)]
+    command = [sys.executable, str(checkout / "qlearn.py"), "-m", "Train", "--headless", "--dir", ".", *map(str, flags)]
     began = time.monotonic()
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     return time.monotonic() - began

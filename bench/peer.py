@@ -191,7 +191,7 @@ def dqn(seed: int) -> tuple[DQN, PeerAgent]:
 
 
 def ppo(seed: int) -> tuple[PPO, PeerAgent]:
-    shared = tuned(games=48, penalty=0.4, adam_rate=4e-4, muon_rate=0.035, steps=26_000)
+    shared = tuned(games=48, penalty=0.4, adam_rate=4e-4, muon_rate=0.035, steps=24_000)
     shared["policy_kwargs"]["ortho_init"] = False
     model = PPO(
         "CnnPolicy",
@@ -201,14 +201,13 @@ def ppo(seed: int) -> tuple[PPO, PeerAgent]:
         n_epochs=1,
         gamma=0.85,
         gae_lambda=0.85,
-        ent_coef=0.01,
         vf_coef=0.3,
         seed=seed,
     )
     head = model.policy.action_net
-    with torch.no_grad():  # at first, one action in five is a flap
+    with torch.no_grad():  # at first, one action in eight is a flap
         head.weight *= 0.01
-        head.bias.copy_(torch.tensor([0.8, 0.2]).log())
+        head.bias.copy_(torch.tensor([0.88, 0.12]).log())
     return model, PeerAgent(lambda images: head(model.policy.extract_features(images)), FRAMES_PER_ACTION)
 
 

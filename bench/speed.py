@@ -20,18 +20,25 @@ from qlab.evaluation import Tally
 from qlab.view import charts
 from qlearn import load_agent
 
-FIRST_SEED, MOST_BUDGETS = 3001, 12
-OURS = {  # the flags, the first budget of frames that is tried, and the factor from each to the next
-    "fast": ([], 20_000, 1.1),
-    "textbook": (["--recipe", "textbook"], 80_000, 1.3),
+FIRST_SEED, MOST_BUDGETS, STEP = 4001, 12, 1.1
+NO_REWINDS = ["--rewind-chance", 0, "--first-epsilon", 0.2, "--final-epsilon", 0.005]  # it must reach pipes by itself
+OURS = {  # the flags, and the first budget of frames that is tried
+    "fast": ([], 18_000),
+    "unwound": (NO_REWINDS, 55_000),
+    "earlier": ([], 27_000),
+    "textbook": (["--recipe", "textbook"], 90_000),
 }
 NAMES = {
     "fast": "This project",
     "ppo": "Stable-Baselines3 PPO, tuned",
     "dqn": "Stable-Baselines3 DQN, tuned",
+    "unwound": "This project, without rewinds",
+    "earlier": "This project's release 1.0",
     "textbook": "This project's `textbook`",
     "stock": "Stable-Baselines3 DQN, stock",
 }
+HEADLINE = ("fast", "ppo", "dqn")  # the others are slow, and get three seeds
+PEER_SECONDS = 150
 RESULTS = DOCS / "results" / "speed.json"
 type Curve = list[dict[str, float]]  # the seconds, frames, pipes and deaths of each measured network
 
@@ -40,13 +47,13 @@ def skill(point: dict[str, float]) -> float:
     return Tally(int(point["pipes"]), int(point["deaths"])).skill
 
 
-def our_curve(name: str, seed: int) -> Curve:
+def our_curve(name: str, seed: int, checkout: Path) -> Curve:
     """A run from nothing for each budget, until one is enough."""
-    flags, first, factor = OURS[name]
+    flags, first = OURS[name]
     curve: Curve = []
-    for frames in (round(first * factor**step) for step in range(MOST_BUDGETS)):
+    for frames in (round(first * STEP**step) for step in range(MOST_BUDGETS)):
         with tempfile.TemporaryDirectory() as folder:
-            seconds = train(Path(folder), "--seed", seed, "--frames", frames, *flags)
+            seconds = train(Path(folder), "--seed", seed, "--frames", frames, *flags, checkout=checkout)
             tally = measure_skill(load_agent(folder))
         curve.append({"seconds": round(seconds, 1), "frames": frames, "pipes": tally.pipes, "deaths": tally.deaths})
         if tally.skill >= GOAL:
@@ -74,8 +81,8 @@ def publish(curves: dict[str, list[Curve]]) -> None:
         ratio = seconds / at_goal(curves["fast"], "seconds")[0]
         rows.append([NAMES[name], f"{over}{seconds:.1f} s", seeds, f"{more}{frames:,.0f}", f"{over}{ratio:.1f}"])
     header = ["Learner", "Time to skill 100", "Each seed", "Frames", "Times ours"]
-    for page in ROOT / "README.md", DOCS / "figures.md":
-        publish_table(page, "speed", header, rows)
+    publish_table(ROOT / "README.md", "speed", header, rows[: len(HEADLINE)])
+    publish_table(DOCS / "figures.md", "speed", header, rows)
 
     figure = charts.new_figure(4.2)
     axes = figure.subplots()
@@ -98,17 +105,19 @@ def publish(curves: dict[str, list[Curve]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--textbook", action="store_true", help="also race `textbook` against the stock peer")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--beside", type=Path, metavar="FOLDER", help="a checkout of release 1.0, to race as well")
     args = parser.parse_args()
     require_extra("stable_baselines3", "bench")
 
     curves: dict[str, list[Curve]] = {}
-    for name in ["fast", "dqn", "ppo"] + ["textbook", "stock"] * args.textbook:
+    for name in (name for name in NAMES if name != "earlier" or args.beside):
+        checkout = args.beside.resolve() if name == "earlier" else ROOT
         # The stock peer would need many minutes. It is enough to know whether `textbook` is twice as quick.
-        limit = 2 * at_goal(curves["textbook"], "seconds")[0] if name == "stock" else 60
-        for seed in range(FIRST_SEED, FIRST_SEED + args.seeds):
-            curves.setdefault(name, []).append(our_curve(name, seed) if name in OURS else peer_curve(name, seed, limit))
+        limit = 2 * at_goal(curves["textbook"], "seconds")[0] if name == "stock" else PEER_SECONDS
+        for seed in range(FIRST_SEED, FIRST_SEED + (args.seeds if name in HEADLINE else min(args.seeds, 3))):
+            curve = our_curve(name, seed, checkout) if name in OURS else peer_curve(name, seed, limit)
+            curves.setdefault(name, []).append(curve)
             RESULTS.write_text(json.dumps(curves) + "\n")
             publish(curves)
 
