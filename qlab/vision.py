@@ -14,6 +14,7 @@ from game.rules import GROUND_Y, SCREEN_SIZE
 from qlab.options import check_options, field_names, option
 
 STACK = 4  # frames in a state: one alone would not show how fast the bird falls
+DIGEST_BYTES = 12  # a proof holds millions; the chance that two frames share one is still below 1e-14
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Vision:
 
     def digest(self, frame: np.ndarray) -> bytes:
         """Frames with the same digest look the same to the network."""
-        return hashlib.sha256(self.visible(frame).data).digest()[:12]
+        return hashlib.sha256(self.visible(frame).data).digest()[:DIGEST_BYTES]
 
     def inputs(self, states: ArrayLike) -> np.ndarray:
         """From N x 4 x 80 x 80 bytes to N x 80 x 80 x 4 floats. Acting and learning both come through here."""

@@ -9,6 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 LIVE_SECONDS = 0.25
+FRAMES_TO_FLY = 1_000_000  # what the original script is said to need
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,17 @@ def clock(seconds: float) -> str:
     if seconds >= 3_600:
         return f"{seconds / 3_600:.1f} hours"
     return "{}:{:02}".format(*divmod(round(seconds), 60))
+
+
+def long_wait(frames: int, frames_per_second: float) -> str | None:
+    """What someone who starts a published recipe should know before they wait for it."""
+    if frames >= FRAMES_TO_FLY:
+        return None
+    wait = clock((FRAMES_TO_FLY - frames) / frames_per_second)
+    return (
+        f"Do not expect pipes soon. The original is said to need {FRAMES_TO_FLY:,} frames, and on this machine the "
+        f"rest of those take {wait}. The recipes textbook and fast fly within minutes."
+    )
 
 
 class LiveLine:

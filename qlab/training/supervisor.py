@@ -17,10 +17,12 @@ from qlab.training.archive import Archive
 from qlab.training.budget import Budget
 from qlab.training.contest import TEST_SHARE, Contest, Interrupted, frames_between_tests
 from qlab.training.metrics import Row, TensorBoardLog, test_columns
-from qlab.training.progress import LiveLine, Status
+from qlab.training.progress import LiveLine, Status, long_wait
 from qlab.training.stopping import say, stop_if_unheard
 
 HURRIED_TEST_SECONDS = 1.0
+SLOW_RECIPES = ("classic", "paper")
+SECONDS_TO_FORECAST = 5  # of learning, after which its speed is known
 
 
 class Supervisor:
@@ -45,6 +47,7 @@ class Supervisor:
         self.line = LiveLine()
         self.saved_at = time.monotonic()
         self.epsilon = plan.settings["first_epsilon"]
+        self.owes_forecast = plan.recipe in SLOW_RECIPES and not plan.start_model
         self.decisions: list[tuple[int, float, int, float]] = []
 
     # What the training loop calls.
@@ -73,6 +76,10 @@ class Supervisor:
             self.end_row()
         self.epsilon = epsilon
         self.budget.measure_speed(self.learner.frames, is_learning=loss is not None)
+        if self.owes_forecast and len(self.budget.marks) > SECONDS_TO_FORECAST:
+            self.owes_forecast = False
+            if forecast := long_wait(self.learner.frames, self.budget.frames_per_second(self.learner.frames)):
+                say(self.stop, forecast)
         if self.verbose:
             self.print_decisions(self.learner.frames - sum(frames), loss)
         self.decisions.clear()

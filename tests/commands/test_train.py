@@ -291,6 +291,14 @@ def test_verbose_prints_the_original_line(command):
     assert [steps[step] for step in ("200", "201", "220")] == ["observe", "explore", "train"]
 
 
+@pytest.mark.parametrize(("recipe", "forecasts"), [("classic", 1), ("paper", 1), ("textbook", 0)])
+def test_a_published_recipe_says_once_how_long_it_will_take(command, monkeypatch, recipe, forecasts):
+    monkeypatch.setattr("qlab.training.supervisor.SECONDS_TO_FORECAST", 0)
+    monkeypatch.setattr("qlab.training.budget.Budget.frames_per_second", lambda *_: 50)
+    output = command(*TRAIN, "--recipe", recipe, "--frames", 240, "--observe-frames", 200)[1]
+    assert output.count("take 5.6 hours. The recipes textbook and fast") == forecasts
+
+
 def test_tensorboard_gets_each_row_once(command):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
