@@ -192,13 +192,14 @@ class Learner:
         settings, memory = self.settings, self.memory
         while (progress := supervisor.next_round()) is not None:
             epsilon = self.epsilon(progress)
-            discount = growing_horizon(self.frames, settings)  # trick: or else just `settings.discount`
+            discount, steps = growing_horizon(self.frames, settings)  # trick: or else `settings.discount`, and 1
             all_q_values = self.agent.q_values([player.state for player in self.players])
 
             for player, q_values in zip(self.players, all_q_values, strict=True):
                 # Choose.
                 s_t = player.state
                 a_t = epsilon_greedy(q_values, epsilon, settings.random_flaps, self.random)
+                practice.steepen(player.game, self.frames, settings)  # trick
 
                 # Play: the action, and then idle frames until the next decision.
                 r_t = 0.0
@@ -215,7 +216,7 @@ class Learner:
                 # Store.
                 transition = Transition(s_t, a_t, r_t, s_t1, 0.0 if terminal else discount)
                 was_greedy = a_t == q_values.argmax()
-                memory.extend(longer_returns(player.pending, transition, was_greedy, settings))  # trick: or `append`
+                memory.extend(longer_returns(player.pending, transition, was_greedy, steps))  # trick: or `append`
                 self.frames += frame
                 self.frames_observed += frame
                 supervisor.record_decision(a_t, r_t, frame, q_values)
@@ -302,17 +303,16 @@ class Recipe(Settings):
     """The settings of part 1, and those of the tricks. At these values every trick is off."""
 
     pooled: bool = option(False, "put a 2x2 max-pool after the first convolution, for under half the arithmetic")
-    return_steps: int = option(1, "real rewards in a target before the network's estimate takes over", 1, 100)
+    return_steps: int = option(1, "real rewards in a target before an estimate takes over; half in youth", 1, 100)
     rewind_chance: float = option(0.0, "chance that a death is followed by another try from just before it", 0, 0.99)
     rewind_depth: int = option(18, "the most decisions that one rewind goes back", 3, 50)
     advantage: float = option(0.0, "how much the worse action is marked down (advantage learning)", 0, 0.99)
     muon_rate: float = option(0.0, "Muon's learning rate, for the convolutions; 0 leaves them to the optimiser")
     memory_share: float = option(1.0, "the most that the memory keeps of all transitions so far", 0.01, 1)
     final_rate: float = option(1.0, "share of the learning rates left at the end; they fall in the second half")
-    youth_frames: int = option(0, "frames of a start with bigger steps and a lower discount", 0, ENDLESS)
+    youth_frames: int = option(0, "frames of a start with bigger steps and a shorter horizon", 0, ENDLESS)
     near_miss: float = option(0.0, "the penalty for each frame in which the bird grazes a pipe", 0, 1000)
-
-    steep_games: float = option(0.0, "share of games with only high and low gaps, where deaths are found sooner")
+    steep_gaps: float = option(0.0, "once the bird is grown, the chance that a gap is as far as can be from the last")
     varied_art: float = option(0.0, "share of games drawn in random colours and shapes")
     gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)
     initial_deviation: float = option(0.0, "deviation of the first weights; 0 suits it to each layer")
@@ -330,7 +330,7 @@ def rewind(player: Player) -> bool:
     return True
 
 
-def longer_returns(pending: list[Transition], new: Transition, was_greedy: bool, settings: Recipe) -> list[Transition]:
+def longer_returns(pending: list[Transition], new: Transition, was_greedy: bool, steps: int) -> list[Transition]:
     """Join successive transitions, so that news of a death travels back sooner. Return those that are complete."""
     complete = []
     if not was_greedy:  # what follows a random action says nothing about the choices before it
@@ -338,7 +338,7 @@ def longer_returns(pending: list[Transition], new: Transition, was_greedy: bool,
     for index, (s_t, a_t, r_t, _, discount) in enumerate(pending):
         pending[index] = Transition(s_t, a_t, r_t + discount * new.r_t, new.s_t1, discount * new.discount)
     pending.append(new)
-    while pending and (len(pending) >= settings.return_steps or new.discount == 0):
+    while pending and (len(pending) >= steps or new.discount == 0):
         complete.append(pending.pop(0))
     return complete
 
@@ -380,10 +380,11 @@ def falling_pace(frames: int, progress: float, settings: Recipe) -> float:
     return grown * float(np.interp(progress, (0.5, 1), (1, settings.final_rate)))
 
 
-def growing_horizon(frames: int, settings: Recipe) -> float:
-    """A low discount is learned soonest, but a good bird's last deaths come from mistakes a whole pipe earlier."""
+def growing_horizon(frames: int, settings: Recipe) -> tuple[float, int]:
+    """The discount and the steps of a return. Short sight is learned soonest, but the last deaths need foresight."""
     age = frames / settings.youth_frames if settings.youth_frames else math.inf
-    return settings.discount ** float(np.interp(age, (0, 0.5, 4), (5, 2, 1)))
+    discount = settings.discount ** float(np.interp(age, (0, 0.5, 4), (5, 2, 1)))
+    return discount, settings.return_steps if age > 4 else math.ceil(settings.return_steps / 2)
 
 
 def near_miss_penalty(scene: Scene, settings: Recipe) -> float:
@@ -399,9 +400,9 @@ def near_miss_penalty(scene: Scene, settings: Recipe) -> float:
 TEXTBOOK = Recipe(hide_ground=True)
 FAST = Recipe(
     frames=300_000, parallel_games=24, discount=0.95, memory=50_000, observe_frames=1_200, target_every=0,
-    learning_rate=3e-4, first_epsilon=0.7, final_epsilon=0.05, hide_ground=True, pooled=True, return_steps=3,
+    learning_rate=3e-4, first_epsilon=0.7, final_epsilon=0.05, hide_ground=True, pooled=True, return_steps=6,
     rewind_chance=0.95, advantage=0.5, muon_rate=0.028, memory_share=0.35, final_rate=0.01, youth_frames=25_000,
-    near_miss=0.3,
+    near_miss=0.3, steep_gaps=0.4,
 )  # fmt: skip
 CLASSIC = Recipe(  # the original script's constants
     frames=ENDLESS, parallel_games=1, frames_per_action=1, pixel_scale=255.0, initial_deviation=0.01, discount=0.99,

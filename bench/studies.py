@@ -63,7 +63,8 @@ def _flag(name: str, value: Any) -> str:
 
 
 def default(**options: Any) -> None:
-    study("default", {"the default Train": {}}, "figures", **options)
+    options.setdefault("seeds", 5)
+    study("default", {"the default Train": {}}, "figures", games=192, cap=275, **options)
 
 
 def tricks(**options: Any) -> None:

@@ -1,13 +1,12 @@
 """The games that training plays, which may differ from the real one in their art and in which gaps come."""
 
 import random
+from functools import cache
 from typing import Protocol
 
-from game.rules import BIRD_SIZE, BIRD_X, PIPE_SIZE, Scene
+from game.rules import BIRD_SIZE, BIRD_X, GAP_TOPS, PIPE_SIZE, Scene
 from game.sprites import Sprites
 from game.wrapped_flappy_bird import GameState
-
-STEEP_GAP_TOPS = (100, 100, 110, 160, 170, 170)  # a good bird dies almost only at a low gap after a high one
 
 
 class Practice(Protocol):
@@ -22,7 +21,9 @@ class Practice(Protocol):
     @property
     def frames_per_action(self) -> int: ...
     @property
-    def steep_games(self) -> float: ...
+    def youth_frames(self) -> int: ...
+    @property
+    def steep_gaps(self) -> float: ...
     @property
     def varied_art(self) -> float: ...
 
@@ -35,8 +36,6 @@ def new_game(seed: int, assets: str | None, settings: Practice) -> GameState:
     # An agent may be switched on at any frame, so it has to know the pipes in every phase of its decisions.
     for _ in range(chance.randrange(settings.frames_per_action)):
         game.blind_step(flap=False)
-    if chance.random() < settings.steep_games:
-        game.rules.gap_tops = STEEP_GAP_TOPS
     return game
 
 
@@ -44,6 +43,18 @@ def _random_art(chance: random.Random) -> Sprites:
     from game.art import draw_art, random_style  # imported here since it would slow `--help`
 
     return Sprites(draw_art(random_style(chance)))
+
+
+def steepen(game: GameState, frames: int, settings: Practice) -> None:
+    """Often put the next gap as far from the last as can be. A grown bird dies hardly anywhere else."""
+    if settings.steep_gaps and frames > 4 * settings.youth_frames:
+        game.rules.gap_tops = _tops_after(game.scene.pipes[-1].top, round(100 * settings.steep_gaps))
+
+
+@cache
+def _tops_after(last: int, percent_steep: int) -> list[int]:
+    farthest = max(GAP_TOPS, key=lambda top: abs(top - last))
+    return [farthest] * len(GAP_TOPS) * percent_steep + [*GAP_TOPS] * (100 - percent_steep)
 
 
 def room(scene: Scene) -> float:

@@ -187,6 +187,12 @@ def test_a_young_bird_takes_big_steps_and_looks_less_far(counting):
     assert [qlearn.falling_pace(*at, settings) for at in ((100, 0.5), (400, 0.5), (400, 1))] == [1, 0.5, 0.05]
 
 
+@pytest.mark.parametrize(("steps", "in_youth"), [(1, 1), (5, 3), (6, 3)])
+def test_a_young_bird_has_returns_of_half_the_length(steps, in_youth):
+    settings = dataclasses.replace(PLAIN, youth_frames=100, return_steps=steps)
+    assert [qlearn.growing_horizon(frames, settings)[1] for frames in (400, 401)] == [in_youth, steps]
+
+
 def test_the_default_recipe_learns_flappy_bird():
     run = qlearn.train(frames=24_000, seed=1)
     assert qlearn.evaluate(run.folder, games=16, cap=20).skill >= 25
@@ -204,7 +210,7 @@ def test_the_agent_decides_every_few_frames_and_checks_its_input():
 
 def test_the_published_constants():
     tricks_off = {"return_steps": 1, "rewind_chance": 0, "muon_rate": 0, "final_rate": 1, "advantage": 0}
-    tricks_off |= {"memory_share": 1, "near_miss": 0, "hide_ground": False, "steep_games": 0, "varied_art": 0}
+    tricks_off |= {"memory_share": 1, "near_miss": 0, "hide_ground": False, "steep_gaps": 0, "varied_art": 0}
     shared = {"learning_rate": 1e-6, "batch": 32, "discount": 0.99, "observe_frames": 3200, "memory": 50_000}
     shared |= {"first_epsilon": 0.1, "explore_frames": 3_000_000, "initial_deviation": 0.01, "pixel_scale": 255}
     shared |= {"frames_per_action": 1, "parallel_games": 1, "random_flaps": 0.5} | tricks_off
@@ -266,7 +272,12 @@ def test_one_update_of_a_published_recipe(recipe):
     assert [np.abs(step).max() for step in steps] == pytest.approx([1e-6] * 10, rel=0.02)
 
 
-@pytest.mark.parametrize(("share", "tops"), [(0.0, set(range(100, 171, 10))), (1.0, {100, 110, 160, 170})])
-def test_steep_games_have_only_high_and_low_gaps(share, tops):
-    rules = practice.new_game(1, None, dataclasses.replace(PLAIN, steep_games=share)).rules
-    assert {rules.new_pipe(0).top for _ in range(200)} == tops
+@pytest.mark.parametrize(("last", "farthest"), [(100, 170), (130, 170), (140, 100), (170, 100)])
+@pytest.mark.parametrize(("frames", "chance", "share"), [(400, 0.5, 1 / 8), (401, 0, 1 / 8), (401, 0.5, 9 / 16)])
+def test_a_grown_bird_meets_more_steep_gaps_and_still_all_others(last, farthest, frames, chance, share):
+    game = GameState(1)
+    game.scene = Scene((Pipe(100, 150, 250), Pipe(244, last, last + 100)))
+    practice.steepen(game, frames, dataclasses.replace(PLAIN, steep_gaps=chance, youth_frames=100))
+    tops = [game.rules.new_pipe(0).top for _ in range(2000)]
+    assert tops.count(farthest) / len(tops) == pytest.approx(share, abs=0.03)
+    assert set(tops) == set(range(100, 171, 10))

@@ -87,7 +87,9 @@ def test_a_run_saves_reports_and_never_replaces_a_model(command, refusal):
     assert read_csv(run / "metrics.csv")[-1]["frames"] >= 2000
 
 
-@pytest.mark.parametrize("flags", [[], ["--target-every", 7, "--varied-art", 0.2, "--steep-games", 0.5]])
+@pytest.mark.parametrize(
+    "flags", [[], ["--target-every", 7, "--varied-art", 0.2, "--steep-gaps", 0.5, "--youth-frames", 100]]
+)
 def test_a_stopped_and_resumed_run_ends_as_an_unstopped_one(command, after_frames, flags):
     flags = [*TRAIN, "--frames", 5000, *flags]
     after_frames(3500, ctrl_c)

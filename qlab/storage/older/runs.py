@@ -16,7 +16,7 @@ WEIGHTS = 10  # a kernel and a bias for each of five layers
 CONVOLUTION_KERNELS = (0, 2, 4)
 # The settings that came later, at the values that change nothing.
 LATER_SETTINGS = {"frame_reward": FRAME_REWARD, "pipe_reward": PIPE_REWARD, "death_reward": DEATH_REWARD}
-LATER_SETTINGS |= {"near_miss": 0.0, "youth_frames": 0, "steep_games": 0.0}
+LATER_SETTINGS |= {"near_miss": 0.0, "youth_frames": 0, "steep_gaps": 0.0}
 
 
 def upgrade_plan(stored: dict[str, Any]) -> dict[str, Any]:
