@@ -21,12 +21,12 @@ from qlab.view import charts
 from qlearn import load_agent
 
 FIRST_SEED, MOST_BUDGETS, STEP = 4001, 12, 1.1
-NO_REWINDS = ["--rewind-chance", 0, "--first-epsilon", 0.2, "--final-epsilon", 0.005]  # it must reach pipes by itself
+NO_REWINDS = "--rewind-chance 0 --first-epsilon 0.2 --final-epsilon 0.005"  # it must reach the pipes by itself
 OURS = {  # the flags, and the first budget of frames that is tried
-    "fast": ([], 18_000),
+    "fast": ("", 18_000),
     "unwound": (NO_REWINDS, 55_000),
-    "earlier": ([], 27_000),
-    "textbook": (["--recipe", "textbook"], 90_000),
+    "earlier": ("", 27_000),
+    "textbook": ("--recipe textbook", 90_000),
 }
 NAMES = {
     "fast": "This project",
@@ -53,7 +53,7 @@ def our_curve(name: str, seed: int, checkout: Path) -> Curve:
     curve: Curve = []
     for frames in (round(first * STEP**step) for step in range(MOST_BUDGETS)):
         with tempfile.TemporaryDirectory() as folder:
-            seconds = train(Path(folder), "--seed", seed, "--frames", frames, *flags, checkout=checkout)
+            seconds = train(Path(folder), "--seed", seed, "--frames", frames, *flags.split(), checkout=checkout)
             tally = measure_skill(load_agent(folder))
         curve.append({"seconds": round(seconds, 1), "frames": frames, "pipes": tally.pipes, "deaths": tally.deaths})
         if tally.skill >= GOAL:
