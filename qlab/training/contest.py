@@ -69,7 +69,8 @@ class Contest:
 
         def is_over(so_far: Tally) -> bool:
             is_late = time.monotonic() >= deadline or not self.goes_on()
-            return so_far.frames >= SHORTEST_TEST and (is_late or so_far.deaths >= 3 * ENOUGH_DEATHS)
+            has_told = so_far.frames >= SHORTEST_TEST and so_far.pipes + so_far.deaths > 0
+            return has_told and (is_late or so_far.deaths >= 3 * ENOUGH_DEATHS)
 
         affordable = min(frames, (deadline - time.monotonic()) * 10_000)
         return self.fly(JUDGING, max(affordable, SHORTEST_TEST), is_over)

@@ -1,3 +1,4 @@
+import math
 from types import SimpleNamespace
 
 import numpy as np
@@ -43,6 +44,14 @@ def winners(tests, best=None):
 def test_the_best_never_ratchets_down():
     assert set(winners((deaths, FRAMES) for deaths in (0, 3, 8, 15, 23, 33))) == {0}
     assert list(winners((deaths, FRAMES) for deaths in (900, 40, 50, 5, 6, 2))) == [900, 40, 40, 5, 5, 2]
+
+
+def test_a_late_test_goes_on_until_it_has_something_to_tell():
+    class Crowded(Contest):
+        def fly(self, _, frames, is_over):
+            return next(filter(is_over, [Tally(0, 0, 1_040), Tally(40, 0, 2_400), Tally(80, 0, 3_880)]))
+
+    assert Crowded(None, None, lambda: False).judge(10_000, deadline=math.inf).pipes == 40
 
 
 def test_a_short_test_does_not_beat_a_long_one():
