@@ -1,5 +1,6 @@
-"""Time everything else that users wait for. It needs a display: on a server, use `xvfb-run`.
+"""Time everything else that users wait for. It needs a display.
 
+On a server, use `xvfb-run -s -noreset`: without that, each screenshot makes Xvfb start anew and turn Run away.
 With `--beside FOLDER`, the commands that an earlier release has are also timed in its checkout, in turn with ours.
 """
 
@@ -48,6 +49,7 @@ def first_window(checkout: Path) -> str:
         began = time.perf_counter()
         with subprocess.Popen([sys.executable, checkout / "qlearn.py", "-m", "Run"], stdout=subprocess.DEVNULL) as run:
             while np.asarray(ImageGrab.grab()).max() < 200:
+                assert run.poll() is None, "Run found no display."
                 time.sleep(0.02)
             seconds.append(time.perf_counter() - began)
             run.kill()
