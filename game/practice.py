@@ -46,7 +46,7 @@ def _random_art(chance: random.Random) -> Sprites:
 
 
 def steepen(game: GameState, frames: int, settings: Practice) -> None:
-    """Often put the next gap as far from the last as can be. A grown bird dies hardly anywhere else."""
+    """Often put the next gap as far from the last as can be. A grown bird dies mostly at steep drops."""
     if settings.steep_gaps and frames > 4 * settings.youth_frames:
         game.rules.gap_tops = _tops_after(game.scene.pipes[-1].top, round(100 * settings.steep_gaps))
 
