@@ -20,7 +20,7 @@ import numpy as np
 from game import practice
 from game.rules import DEATH_REWARD, FRAME_REWARD, GAP, GAP_RANGE, PIPE_REWARD, Scene
 from game.wrapped_flappy_bird import ACTIONS
-from qlab.backend import keras, tf
+from qlab.backend import at_least_two, keras, tf
 from qlab.calls import Calls
 from qlab.options import ENDLESS, option
 from qlab.protocols import Script, State, Tree
@@ -93,7 +93,7 @@ class Agent:
         self.reset()
 
     def q_values(self, states: Sequence[State]) -> np.ndarray:
-        return self.compiled(tf.constant(self.inputs(states))).numpy()
+        return self.compiled(tf.constant(self.inputs(at_least_two(states)))).numpy()[: len(states)]
 
     def reset(self) -> None:
         """Forget the game that has ended."""

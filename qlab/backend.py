@@ -4,7 +4,7 @@ import gc
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
@@ -66,6 +66,11 @@ def in_background[Result](work: Callable[[], Result], while_waiting: Callable[[]
     while wait([working], timeout=0.03).not_done:
         while_waiting()
     return working.result()
+
+
+def at_least_two[Item](batch: Sequence[Item]) -> Sequence[Item]:
+    """TensorFlow's oneDNN, on a processor without AVX-512, takes 70 times as long for a batch of one as for two."""
+    return [*batch, *batch] if len(batch) == 1 else batch
 
 
 class _LoadedOnUse:

@@ -13,7 +13,7 @@ from game.frames import FRAME_SIZE
 from game.rules import FRAMES_PER_SECOND, GAP
 from game.sprites import Sprites
 from game.wrapped_flappy_bird import GameState
-from qlab.backend import tf
+from qlab.backend import at_least_two, tf
 from qlab.protocols import Agent, State
 from qlab.vision import STACK
 
@@ -99,14 +99,14 @@ class Saliency:
                 preference = q_values[:, 1] - q_values[:, 0]
             return tf.reduce_sum(tf.abs(inputs * tape.gradient(preference, inputs))[0], axis=-1)
 
-        inputs = tf.TensorSpec((1, FRAME_SIZE, FRAME_SIZE, STACK))
+        inputs = tf.TensorSpec((None, FRAME_SIZE, FRAME_SIZE, STACK))
         self.sway = tf.function(sway, autograph=False).get_concrete_function(inputs)
         self.vision = agent.vision
         self.state: State = ()
 
     def __call__(self, state: State) -> Sight:
         if state is not self.state:
-            inputs = self.vision.inputs([state])
+            inputs = self.vision.inputs(at_least_two([state]))
             saliency = scipy.ndimage.gaussian_filter(self.sway(tf.constant(inputs)).numpy(), 1.2)
             self.state, self.sight = state, Sight(inputs[0] / self.vision.pixel_scale, saliency)
         return self.sight
