@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import itertools
 import json
 import math
 import sys
@@ -17,12 +18,12 @@ from game.rules import GAP_TOPS
 from game.sprites import Sprites, load_sprites
 from qlab.backend import in_background
 from qlab.commands.birds import Bird, choose_bird, wake
-from qlab.proof.search import TOLERANCE, Death, Search, Start
+from qlab.proof.search import TOLERANCE, Death, Search, Start, retrace
 from qlab.proof.witness import Witness, witness
 from qlab.protocols import Agent, Script
 
 STATUSES = {"proof": 0, "death": 3, "unfinished": 4}
-# Two beats apart, the wings look the same some pipes later. Such starts are searched together, for half the work.
+# Two beats apart, the wings look the same some pipes later. Such starts share a search, for half the work.
 START_PAIRS = [(Start(beats, idle), Start(beats + 2, idle)) for idle in (1, 0) for beats in (0, 1)]
 EXTREME_TOPS = (GAP_TOPS[0], GAP_TOPS[-1])
 USUAL_STATES = 30_000_000
@@ -92,11 +93,11 @@ def _search(agent: Agent, sprites: Sprites, gap: int, gap_tops: Sequence[int], d
         for pairs_done, starts in enumerate(START_PAIRS, 1):
             search, states_before = Search(agent, sprites, gap, gap_tops), finding.states
             try:
-                for deaths in search.deaths(starts):
+                for moves in itertools.chain.from_iterable(map(search.moves, starts)):
                     finding.states = states_before + search.visited
                     bar.update(finding.states - bar.n)
-                    if deaths:
-                        return dataclasses.replace(finding, death=deaths[0])
+                    if fatal := [move for move in moves if not move.outcomes]:
+                        return dataclasses.replace(finding, death=retrace(fatal[0]))
                     if time.monotonic() >= deadline:
                         return dataclasses.replace(finding, cut_short_by="Out of time")
                     if search.visited > MOST_STATES:

@@ -1,7 +1,8 @@
 """A breadth-first search of all the states that a bird can reach."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import NamedTuple
@@ -15,11 +16,12 @@ from qlab.protocols import Agent, State
 from qlab.vision import STACK
 
 TOLERANCE = 1e-3  # Q-values this close may swap places on another processor, so both actions are followed
-BATCH = 64
-FRAMES_REMEMBERED = 100_000  # enough for the last four steps of the search, in 700 MB
+BATCH = 48
+FRAMES_REMEMBERED = 100_000  # enough for the last four steps of most searches, in 700 MB
+PART_BITS = 24  # for the number of a bird's pose, or of all else in a scene; there are under 100,000 of either
+KEY_MASK = 2 ** (2 * PART_BITS * STACK) - 1
 
-type History = tuple[Scene, ...]  # a state: the scenes whose frames the network sees, newest first
-type View = bytes  # a digest of those frames
+type View = bytes  # the digests of the four frames that the network sees
 
 
 class Start(NamedTuple):
@@ -35,20 +37,50 @@ class Death(NamedTuple):
     actions: list[int]  # of each decision
 
 
+type Way = Start | tuple[Way, Sequence[int], int | None]  # the way so far, then the tops of new gaps and an action
+
+
+class Node(NamedTuple):
+    """A state. Only its key outlives the visit, so that millions fit into memory."""
+
+    scenes: tuple[Scene, ...]  # whose frames the network sees, newest first
+    key: int  # the same scenes, as one number
+    way: Way
+
+
+class Move(NamedTuple):
+    node: Node
+    action: int
+    is_preferred: bool  # or else it is nearly as good
+    outcomes: list[Node]  # one, or one for each new gap; none if the bird dies
+
+
 def plausible_actions(q_values: np.ndarray, tolerance: float = TOLERANCE) -> tuple[int, ...]:
+    """The better one first."""
     wait, flap = q_values.tolist()
-    return (0,) if wait - flap > tolerance else (1,) if flap - wait > tolerance else (0, 1)
+    if abs(wait - flap) > tolerance:
+        return (1,) if flap > wait else (0,)
+    return (1, 0) if flap > wait else (0, 1)
+
+
+def retrace(fatal: Move) -> Death:
+    tops: list[int] = []
+    actions, way = [fatal.action], fatal.node.way
+    while not isinstance(way, Start):
+        way, new_tops, action = way
+        tops[:0] = new_tops
+        actions += [] if action is None else [action]
+    return Death(way, tops, actions[::-1])
 
 
 class Search:
-    """Visits each state once that can follow from some starts, when each gap may have any of `gap_tops`."""
+    """Visits each state once that can follow from a start, when each gap may have any of `gap_tops`."""
 
     def __init__(self, agent: Agent, sprites: Sprites, gap: int, gap_tops: Sequence[int]) -> None:
         self.agent, self.gap_tops = agent, gap_tops
         self.rules = Rules(sprites.hits, 0, gap)
-        self.came_from: dict[History, tuple[History, int] | Start] = {}
         self.choices: dict[View, tuple[int, ...]] = {}  # states that look alike share one call of the network
-        self.scenes: dict[Scene, Scene] = {}  # equal scenes share their memory
+        self.numbers: dict[tuple[object, ...], int] = defaultdict(itertools.count().__next__)
         self.visited = 0
         make_frame = shared_frame_maker(sprites, agent.vision.smooth, agent.vision.sky)
 
@@ -59,84 +91,70 @@ class Search:
 
         self.look = look
 
-    def deaths(self, starts: Iterable[Start]) -> Iterator[list[Death]]:
-        """Yield the deaths among each batch of states, the earliest first, until no state is left."""
-        reached = [history for start in starts for history in self._openings(start)]
+    def moves(self, start: Start) -> Iterator[list[Move]]:
+        """Yield the moves from each batch of states, the earliest first, until no state is left."""
+        reached = list(self.openings(start))
+        known = {node.key for node in reached}
         with ThreadPoolExecutor(2) as pool:  # the network works while Python plays
             while reached:
                 questions = map(self._question, itertools.batched(reached, BATCH, strict=False))
                 reached = []
-                for histories, views, answers in pool.map(lambda each: self._answer(*each), questions, buffersize=3):
+                for nodes, views, answers in pool.map(lambda each: self._answer(*each), questions, buffersize=4):
                     self.choices |= answers
-                    deaths = []
-                    for history, view in zip(histories, views, strict=True):
-                        for action in self.choices[view]:
-                            scenes, died = self._outcomes(history[0], action)
-                            if died:
-                                deaths.append(self._way_to(history, action))
-                            reached += self._unvisited(scenes, history, action)
-                    self.visited += len(histories)
-                    yield deaths
+                    moves = [
+                        Move(node, action, rank == 0, self._outcomes(node, action))
+                        for node, view in zip(nodes, views, strict=True)
+                        for rank, action in enumerate(self.choices[view])
+                    ]
+                    for node in (node for move in moves for node in move.outcomes if node.key not in known):
+                        known.add(node.key)
+                        reached.append(node)
+                    self.visited += len(nodes)
+                    yield moves
 
-    def _openings(self, start: Start) -> Iterator[History]:
+    def openings(self, start: Start) -> Iterator[Node]:
         for tops in itertools.product(self.gap_tops, repeat=2):
             self.rules.planned_tops = list(tops)
             scene = self.rules.first_scene(start.wing_beats)
             for _ in range(start.idle_frames):
                 scene = self.rules.advance(scene, flap=False)[0]
-            history = (self._timeless(scene),) * STACK
-            self.came_from[history] = start
-            yield history
+            node = Node((scene,) * STACK, 0, start)
+            for _ in range(STACK):
+                node = self._following(node, scene, (start, tops, None))
+            yield node
 
-    def _question(self, histories: Sequence[History]) -> tuple[Sequence[History], list[View], dict[View, State]]:
+    def _question(self, nodes: Sequence[Node]) -> tuple[Sequence[Node], list[View], dict[View, State]]:
         """With the view of each state, and the frames of those that the network has not seen yet."""
         views, unseen = [], {}
-        for history in histories:
-            frames, digests = zip(*map(self.look, history), strict=True)
+        for node in nodes:
+            frames, digests = zip(*map(self.look, node.scenes), strict=True)
             views.append(view := b"".join(digests))
             if view not in self.choices:
                 unseen[view] = frames
-        return histories, views, unseen
+        return nodes, views, unseen
 
     def _answer(
-        self, histories: Sequence[History], views: list[View], unseen: dict[View, State]
-    ) -> tuple[Sequence[History], list[View], dict[View, tuple[int, ...]]]:
+        self, nodes: Sequence[Node], views: list[View], unseen: dict[View, State]
+    ) -> tuple[Sequence[Node], list[View], dict[View, tuple[int, ...]]]:
         q_values = self.agent.q_values(list(unseen.values())) if unseen else ()
-        return histories, views, dict(zip(unseen, map(plausible_actions, q_values), strict=True))
+        return nodes, views, dict(zip(unseen, map(plausible_actions, q_values), strict=True))
 
-    def _outcomes(self, scene: Scene, action: int) -> tuple[list[Scene], bool]:
-        """The scenes at the next decision: one, or one for each new gap. Or else none, and that the bird died."""
-        scenes = []
+    def _outcomes(self, node: Node, action: int) -> list[Node]:
+        outcomes = []
         for top in self.gap_tops:
-            self.rules.planned_tops, later = [top], scene
+            self.rules.planned_tops, scene = [top], node.scenes[0]
             for frame in range(self.agent.vision.frames_per_action):
-                later, _, died = self.rules.advance(later, flap=action == 1 and frame == 0)
+                scene, _, died = self.rules.advance(scene, flap=action == 1 and frame == 0)
                 if died:
-                    return [], True
-            scenes.append(later)
+                    return []
             if self.rules.planned_tops:  # no pipe came
-                break
-        return scenes, False
+                return [self._following(node, scene, (node.way, (), action))]
+            outcomes.append(self._following(node, scene, (node.way, (top,), action)))
+        return outcomes
 
-    def _unvisited(self, scenes: list[Scene], before: History, action: int) -> Iterator[History]:
-        for scene in scenes:
-            history = (self._timeless(scene), *before[:-1])
-            if history not in self.came_from:
-                self.came_from[history] = before, action
-                yield history
-
-    def _timeless(self, scene: Scene) -> Scene:
-        """Without the counts that grow for ever, of which only the phase of the wings has any effect."""
-        *seen, wing_beats, age, _ = scene
-        scene = Scene._make((*seen, wing_beats % len(WING_CYCLE), age % WING_FRAMES, 0))
-        return self.scenes.setdefault(scene, scene)
-
-    def _way_to(self, history: History, action: int) -> Death:
-        tops, actions = [], [action]
-        while not isinstance(step := self.came_from[history], Start):
-            before, action = step
-            if (newest := history[0].pipes[-1]).x > before[0].pipes[-1].x:
-                tops.append(newest.top)
-            actions.append(action)
-            history = before
-        return Death(step, [pipe.top for pipe in history[0].pipes] + tops[::-1], actions[::-1])
+    def _following(self, before: Node, scene: Scene, way: Way) -> Node:
+        """Of the counts that grow for ever, only the phase of the wings has any effect, so only that is kept."""
+        pipes, bird_y, speed, ground_x, wing, wing_beats, age, _ = scene
+        rhythm = ground_x, wing, wing_beats % len(WING_CYCLE), age % WING_FRAMES
+        key = (before.key << PART_BITS | self.numbers[bird_y, speed]) << PART_BITS | self.numbers[pipes, rhythm]
+        return Node((Scene(pipes, bird_y, speed, *rhythm), *before.scenes[:-1]), key & KEY_MASK, way)

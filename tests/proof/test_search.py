@@ -11,7 +11,7 @@ from game.sprites import load_sprites
 from game.wrapped_flappy_bird import GameState
 from qlab.commands import prove
 from qlab.errors import UserError
-from qlab.proof.search import TOLERANCE, Search, Start
+from qlab.proof.search import TOLERANCE, Search, Start, retrace
 from qlab.proof.witness import witness
 from qlab.vision import Vision
 
@@ -58,7 +58,11 @@ def view_of(agent, state):
 
 def run(agent, starts, gap_tops):
     search = Search(agent, load_sprites(None), WIDE, gap_tops)
-    return search, [death for deaths in search.deaths(starts) for death in deaths]
+    return search, [death for start in starts for death in deaths_from(search, start)]
+
+
+def deaths_from(search, start):
+    return (retrace(move) for moves in search.moves(start) for move in moves if not move.outcomes)
 
 
 @pytest.mark.parametrize("start", [Start(0, 0), Start(3, 1)])
@@ -67,7 +71,13 @@ def test_a_game_without_chance_has_exactly_the_states_that_a_long_flight_meets(s
     [(_, states, died)] = enumerate_games(agent, start, [130], pipes=search.visited, decisions=search.visited + 500)
     assert not died and not deaths
     assert set(search.choices) == {view_of(agent, state) for state in states}
-    assert search.visited == len(search.came_from)
+
+
+def test_two_states_have_one_key_only_if_they_have_the_same_scenes_and_each_is_visited_once():
+    search = Search(Hoverer(), load_sprites(None), WIDE, [100, 170])
+    moves = [move for moves in search.moves(Start(0, 1)) for move in moves]
+    nodes = [move.node for move in moves] + [node for move in moves for node in move.outcomes]
+    assert len({node.key for node in nodes}) == len({node.scenes for node in nodes}) == search.visited == len(moves)
 
 
 def test_the_search_meets_every_state_of_every_sequence_of_gaps():
@@ -94,7 +104,7 @@ def test_one_planted_fatal_state_is_found_and_happens_in_the_real_game(fatal_fla
     (key, start), agent = fatal_flap, Hoverer()
     agent.planted = {key: (wait, 1.0)}
     search = Search(agent, load_sprites(None), WIDE, [100, 170])
-    death = next(deaths[0] for deaths in search.deaths([start]) if deaths)
+    death = next(deaths_from(search, start))
     seen = witness(death, agent, load_sprites(None), WIDE)
     assert key in {agent.key(decision.state) for _, decision in seen.frames}
     assert seen.swapped_ties == ties
