@@ -207,7 +207,7 @@ class Learner:
                     action, is_last = ACTIONS[a_t if frame == 1 else 0], frame == settings.frames_per_action
                     x_t1, game_reward, terminal = player.game.frame_step(action, draw=is_last)
                     r_t += reward_for(game_reward, settings)
-                    r_t -= near_miss_penalty(player.game.last_scene, settings)  # trick
+                    r_t -= near_miss_penalty(player.game.last_scene, self.frames, settings)  # trick
                     if terminal:
                         break
                 s_t1 = s_t if terminal else next_state(s_t, x_t1)  # after a death, `x_t1` is the next game's
@@ -312,7 +312,7 @@ class Recipe(Settings):
     final_rate: float = option(1.0, "share of the learning rates left at the end; they fall in the second half")
     youth_frames: int = option(0, "frames of a start with bigger steps and a shorter horizon", 0, ENDLESS)
     near_miss: float = option(0.0, "the penalty for each frame in which the bird grazes a pipe", 0, 1000)
-    steep_gaps: float = option(0.0, "once the bird is grown, the chance that a gap is as far as can be from the last")
+    steep_gaps: float = option(0.0, "once the bird is grown, the chance that a gap is put far from the last")
     varied_art: float = option(0.0, "share of games drawn in random colours and shapes")
     gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)
     initial_deviation: float = option(0.0, "deviation of the first weights; 0 suits it to each layer")
@@ -375,24 +375,24 @@ def forget_early_play(memory: deque[Transition], frames: int, settings: Recipe) 
 
 
 def falling_pace(frames: int, progress: float, settings: Recipe) -> float:
-    """Big steps learn soon but never settle. So the rates fall once the bird is grown, and again near the end."""
-    grown = max(math.sqrt(settings.youth_frames / frames), 0.3) if frames > settings.youth_frames > 0 else 1
-    return grown * float(np.interp(progress, (0.5, 1), (1, settings.final_rate)))
+    """Big steps learn soon but never settle. So the rates fall after the bird's youth, and again near the end."""
+    aged = max(math.sqrt(settings.youth_frames / frames), 0.3) if frames > settings.youth_frames > 0 else 1
+    return aged * float(np.interp(progress, (0.5, 1), (1, settings.final_rate)))
 
 
 def growing_horizon(frames: int, settings: Recipe) -> tuple[float, int]:
     """The discount and the steps of a return. Short sight is learned soonest, but the last deaths need foresight."""
     age = frames / settings.youth_frames if settings.youth_frames else math.inf
     discount = settings.discount ** float(np.interp(age, (0, 0.5, 4), (5, 2, 1)))
-    return discount, settings.return_steps if age > 4 else math.ceil(settings.return_steps / 2)
+    return discount, math.ceil(settings.return_steps / (1 if practice.is_grown(frames, settings) else 2))
 
 
-def near_miss_penalty(scene: Scene, settings: Recipe) -> float:
+def near_miss_penalty(scene: Scene, frames: int, settings: Recipe) -> float:
     """A good bird rarely dies. With a cost for coming close, every pipe teaches it something."""
-    if not settings.near_miss:
-        return 0.0
-    room = practice.room(scene)
-    return settings.near_miss * (math.exp(-room / 6) if room > 0 else min(1 - room / 6, 2))
+    closeness = math.exp(-room / 6) if (room := practice.room(scene)) > 0 else min(1 - room / 6, 2)
+    if practice.is_grown(frames, settings):  # one real graze must cost more than many frames at a fair distance
+        closeness = min(4 * closeness**2, 6)
+    return settings.near_miss * closeness
 
 
 # ======================================================================================================= The recipes
@@ -402,7 +402,7 @@ FAST = Recipe(
     frames=300_000, parallel_games=24, discount=0.95, memory=50_000, observe_frames=1_200, target_every=0,
     learning_rate=3e-4, first_epsilon=0.7, final_epsilon=0.05, hide_ground=True, pooled=True, return_steps=6,
     rewind_chance=0.95, advantage=0.5, muon_rate=0.028, memory_share=0.35, final_rate=0.01, youth_frames=25_000,
-    near_miss=0.3, steep_gaps=0.4,
+    near_miss=0.3, steep_gaps=0.5,
 )  # fmt: skip
 CLASSIC = Recipe(  # the original script's constants
     frames=ENDLESS, parallel_games=1, frames_per_action=1, pixel_scale=255.0, initial_deviation=0.01, discount=0.99,

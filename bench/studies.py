@@ -39,7 +39,8 @@ TRICKS = {
 
 def study(name: str, arms: Mapping[str, Mapping[str, Any]], page: str = "studies", **options: Any) -> None:
     """The first arm is the one that the others are held against."""
-    result = qlearn.compare(arms=arms, baseline=next(iter(arms)), seed=FIRST_SEED, dir=FOLDER / "runs", **options)
+    options.setdefault("seed", FIRST_SEED)
+    result = qlearn.compare(arms=arms, baseline=next(iter(arms)), dir=FOLDER / "runs", **options)
     if not result.finished:
         raise SystemExit(1)
     rows = [
@@ -64,7 +65,7 @@ def _flag(name: str, value: Any) -> str:
 
 def default(**options: Any) -> None:
     options.setdefault("seeds", 5)
-    study("default", {"the default Train": {}}, "figures", games=192, cap=275, **options)
+    study("default", {"the default Train": {}}, "figures", seed=2101, games=192, cap=275, **options)
 
 
 def tricks(**options: Any) -> None:

@@ -45,16 +45,21 @@ def _random_art(chance: random.Random) -> Sprites:
     return Sprites(draw_art(random_style(chance)))
 
 
+def is_grown(frames: int, settings: Practice) -> bool:
+    """Whether the bird flies so well that only its rare mistakes are left to work on."""
+    return frames > 4 * settings.youth_frames or not settings.youth_frames
+
+
 def steepen(game: GameState, frames: int, settings: Practice) -> None:
-    """Often put the next gap as far from the last as can be. A grown bird dies mostly at steep drops."""
-    if settings.steep_gaps and frames > 4 * settings.youth_frames:
+    """Often make the next gap one of the two that are farthest from the last. A grown bird dies at steep drops."""
+    if settings.steep_gaps and is_grown(frames, settings):
         game.rules.gap_tops = _tops_after(game.scene.pipes[-1].top, round(100 * settings.steep_gaps))
 
 
 @cache
 def _tops_after(last: int, percent_steep: int) -> list[int]:
-    farthest = max(GAP_TOPS, key=lambda top: abs(top - last))
-    return [farthest] * len(GAP_TOPS) * percent_steep + [*GAP_TOPS] * (100 - percent_steep)
+    farthest = sorted(GAP_TOPS, key=lambda top: -abs(top - last))[:2]
+    return farthest * (len(GAP_TOPS) // 2) * percent_steep + [*GAP_TOPS] * (100 - percent_steep)
 
 
 def room(scene: Scene) -> float:
