@@ -19,6 +19,7 @@ skips_unused = False  # only the command line may: a user's own program might wa
 def load_tensorflow() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # an update takes a third less time, even without AVX-512
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or it would take all of a GPU's memory at once
     with _silence(), _haste():
         import keras  # noqa: F401
