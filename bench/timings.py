@@ -85,8 +85,9 @@ def ours_alone() -> Iterator[tuple[str, str]]:
     yield "A plain port of `classic`", f"{steps:.1f} steps a second"
     speeds = [[training_speed(ROOT, "--frames", 10_000, *flag) for flag in ([], ["--headless"])] for _ in range(3)]
     yield "Train's window", f"{1 - median(watched / alone for watched, alone in speeds):.0%} of the speed"
-    seconds, megabytes, _ = command(ROOT, "-m", "Train", "--headless", "--seed", 1, "--frames", 10_000)
-    yield "`-m Train --frames 10000`", f"{seconds:.0f} s, with a peak of {megabytes:,.0f} MB"
+    for flags in "Train --headless", "Train --headless --frames 10000":
+        seconds, megabytes, _ = command(ROOT, "-m", *flags.split(), "--seed", 1)
+        yield f"`-m {flags}`", f"{seconds:.0f} s, with a peak of {megabytes:,.0f} MB"
     for flags in (
         "Report",
         "Run --snapshots --headless --record flight.gif",
