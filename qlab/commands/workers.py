@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -41,6 +42,7 @@ def run_in_workers[Result](
 
     `on_progress` gets the share done of each task that is running.
     """
+    warnings.filterwarnings("ignore", "A worker was restarted")  # loky takes a run's replay memory for a leak
     context = loky.backend.get_context()
     stop_all, news = context.Event(), context.SimpleQueue()
     arguments = stop_all, news, os.getpid()
