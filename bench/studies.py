@@ -65,7 +65,7 @@ def _flag(name: str, value: Any) -> str:
 
 def default(**options: Any) -> None:
     options.setdefault("seeds", 5)
-    study("default", {"the default Train": {}}, "figures", seed=2101, games=192, cap=275, **options)
+    study("default", {"the default Train": {}}, "figures", seed=3101, games=192, cap=275, **options)
 
 
 def tricks(**options: Any) -> None:
