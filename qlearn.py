@@ -389,10 +389,10 @@ def growing_horizon(frames: int, settings: Recipe) -> tuple[float, int]:
 
 def near_miss_penalty(scene: Scene, frames: int, settings: Recipe) -> float:
     """A good bird rarely dies. With a cost for coming close, every pipe teaches it something."""
-    closeness = math.exp(-room / 6) if (room := practice.room(scene)) > 0 else min(1 - room / 6, 2)
-    if practice.is_grown(frames, settings):  # one real graze must cost more than many frames at a fair distance
-        closeness = min(4 * closeness**2, 6)
-    return settings.near_miss * closeness
+    room = practice.room(scene) if settings.near_miss else math.inf
+    closeness = math.exp(-room / 6) if room > 0 else min(1 - room / 6, 2)
+    # To a grown bird, one real graze must cost more than many frames at a fair distance.
+    return settings.near_miss * (min(4 * closeness**2, 6) if practice.is_grown(frames, settings) else closeness)
 
 
 # ======================================================================================================= The recipes

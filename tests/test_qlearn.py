@@ -195,8 +195,8 @@ def test_a_grown_bird_pays_more_for_a_graze_and_less_for_a_fair_distance():
 
 def test_the_near_miss_penalty_is_taken_from_the_reward(counting, monkeypatch):
     monkeypatch.setattr(practice, "room", lambda _: 0)
-    learn(learner := counting(near_miss=0.5), 1)
-    assert remembered(learner) == [([0, 0, 0, 0], -1.9, 0.5)]
+    learn(learner := counting(near_miss=0.5, youth_frames=0), 1)
+    assert remembered(learner) == [([0, 0, 0, 0], 0.1 - 4 * 0.5, 0.5)]
 
 
 def test_a_young_bird_takes_big_steps_and_looks_less_far(counting):
