@@ -207,7 +207,7 @@ class Learner:
                     action, is_last = ACTIONS[a_t if frame == 1 else 0], frame == settings.frames_per_action
                     x_t1, game_reward, terminal = player.game.frame_step(action, draw=is_last)
                     r_t += reward_for(game_reward, settings)
-                    r_t -= near_miss_penalty(player.game.last_scene, self.frames, settings)  # trick
+                    r_t -= near_miss_penalty(player.game.last_scene, settings)  # trick
                     if terminal:
                         break
                 s_t1 = s_t if terminal else next_state(s_t, x_t1)  # after a death, `x_t1` is the next game's
@@ -312,7 +312,7 @@ class Recipe(Settings):
     final_rate: float = option(1.0, "share of the learning rates left at the end; they fall in the second half")
     youth_frames: int = option(0, "frames of a start with bigger steps and a shorter horizon", 0, ENDLESS)
     near_miss: float = option(0.0, "the penalty for each frame in which the bird grazes a pipe", 0, 1000)
-    steep_gaps: float = option(0.0, "once the bird is grown, the chance that a gap is put far from the last")
+    steep_gaps: float = option(0.0, "once the bird is grown, the chance that a gap is as far as can be from the last")
     varied_art: float = option(0.0, "share of games drawn in random colours and shapes")
     gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)
     initial_deviation: float = option(0.0, "deviation of the first weights; 0 suits it to each layer")
@@ -387,12 +387,12 @@ def growing_horizon(frames: int, settings: Recipe) -> tuple[float, int]:
     return discount, math.ceil(settings.return_steps / (1 if practice.is_grown(frames, settings) else 2))
 
 
-def near_miss_penalty(scene: Scene, frames: int, settings: Recipe) -> float:
+def near_miss_penalty(scene: Scene, settings: Recipe) -> float:
     """A good bird rarely dies. With a cost for coming close, every pipe teaches it something."""
-    room = practice.room(scene) if settings.near_miss else math.inf
-    closeness = math.exp(-room / 6) if room > 0 else min(1 - room / 6, 2)
-    # To a grown bird, one real graze must cost more than many frames at a fair distance.
-    return settings.near_miss * (min(4 * closeness**2, 6) if practice.is_grown(frames, settings) else closeness)
+    if not settings.near_miss:
+        return 0.0
+    room = practice.room(scene)
+    return settings.near_miss * (math.exp(-room / 6) if room > 0 else min(1 - room / 6, 2))
 
 
 # ======================================================================================================= The recipes
@@ -402,7 +402,7 @@ FAST = Recipe(
     frames=300_000, parallel_games=24, discount=0.95, memory=50_000, observe_frames=1_200, target_every=0,
     learning_rate=3e-4, first_epsilon=0.7, final_epsilon=0.05, hide_ground=True, pooled=True, return_steps=6,
     rewind_chance=0.95, advantage=0.5, muon_rate=0.028, memory_share=0.35, final_rate=0.01, youth_frames=25_000,
-    near_miss=0.3, steep_gaps=0.8, rewind_depth=27,
+    near_miss=0.3, steep_gaps=0.4, rewind_depth=27,
 )  # fmt: skip
 CLASSIC = Recipe(  # the original script's constants
     frames=ENDLESS, parallel_games=1, frames_per_action=1, pixel_scale=255.0, initial_deviation=0.01, discount=0.99,

@@ -65,12 +65,13 @@ def _flag(name: str, value: Any) -> str:
 
 def default(**options: Any) -> None:
     options.setdefault("seeds", 5)
-    study("default", {"the default Train": {}}, "figures", seed=3101, games=192, cap=275, **options)
+    study("default", {"the default Train": {}}, "figures", seed=5101, games=192, cap=275, **options)
 
 
 def tricks(**options: Any) -> None:
     without = {f"without {trick}": {name: getattr(qlearn.Recipe(), name)} for trick, name in TRICKS.items()}
     without["without Muon"] |= {"learning_rate": 0.001}  # Adam needs more for the convolutions
+    without["without a youth"] |= {"rewind_depth": 18}  # as deep as in youth
     options.setdefault("seeds", 5)
     study("tricks", {"fast": {}, **without}, **SHORT | options)
 

@@ -58,15 +58,15 @@ def deepest_rewind(frames: int, settings: Practice) -> int:
 
 
 def steepen(game: GameState, frames: int, settings: Practice) -> None:
-    """Often make the next gap one of the two that are farthest from the last. A grown bird dies at steep drops."""
+    """Often put the next gap as far from the last as can be. A grown bird dies mostly at steep drops."""
     if settings.steep_gaps and is_grown(frames, settings):
         game.rules.gap_tops = _tops_after(game.scene.pipes[-1].top, round(100 * settings.steep_gaps))
 
 
 @cache
 def _tops_after(last: int, percent_steep: int) -> list[int]:
-    farthest = sorted(GAP_TOPS, key=lambda top: -abs(top - last))[:2]
-    return farthest * (len(GAP_TOPS) // 2) * percent_steep + [*GAP_TOPS] * (100 - percent_steep)
+    farthest = max(GAP_TOPS, key=lambda top: abs(top - last))
+    return [farthest] * len(GAP_TOPS) * percent_steep + [*GAP_TOPS] * (100 - percent_steep)
 
 
 def room(scene: Scene) -> float:

@@ -179,24 +179,16 @@ def test_a_grown_bird_is_rewound_further(depth, frames, deepest):
 
 
 def test_a_near_miss_costs_more_the_nearer_it_is():
-    settings = dataclasses.replace(PLAIN, near_miss=0.5, youth_frames=100)
-    costs = [
-        qlearn.near_miss_penalty(Scene((Pipe(50, 100, 200),), y), 400, settings) for y in (138, 170, 176, 180, 100)
-    ]
+    settings = dataclasses.replace(PLAIN, near_miss=0.5)
+    costs = [qlearn.near_miss_penalty(Scene((Pipe(50, 100, 200),), y), settings) for y in (138, 170, 176, 180, 100)]
     assert 0 < costs[0] < costs[1] < costs[2] == costs[4] == 0.5 < costs[3]
-    assert qlearn.near_miss_penalty(Scene((Pipe(91, 100, 200),), 180), 400, settings) == 0
-
-
-def test_a_grown_bird_pays_more_for_a_graze_and_less_for_a_fair_distance():
-    settings = dataclasses.replace(PLAIN, near_miss=0.5, youth_frames=100)
-    costs = [qlearn.near_miss_penalty(Scene((Pipe(50, 100, 200),), y), 401, settings) for y in (164, 176, 180)]
-    assert costs == pytest.approx([2 * np.exp(-4), 2, 3])
+    assert qlearn.near_miss_penalty(Scene((Pipe(91, 100, 200),), 180), settings) == 0
 
 
 def test_the_near_miss_penalty_is_taken_from_the_reward(counting, monkeypatch):
     monkeypatch.setattr(practice, "room", lambda _: 0)
-    learn(learner := counting(near_miss=0.5, youth_frames=0), 1)
-    assert remembered(learner) == [([0, 0, 0, 0], 0.1 - 4 * 0.5, 0.5)]
+    learn(learner := counting(near_miss=0.5), 1)
+    assert remembered(learner) == [([0, 0, 0, 0], -0.4, 0.5)]
 
 
 def test_a_young_bird_takes_big_steps_and_looks_less_far(counting):
@@ -292,8 +284,8 @@ def test_one_update_of_a_published_recipe(recipe):
     assert [np.abs(step).max() for step in steps] == pytest.approx([1e-6] * 10, rel=0.02)
 
 
-@pytest.mark.parametrize(("last", "farthest"), [(100, 170), (100, 160), (130, 170), (140, 100), (170, 110)])
-@pytest.mark.parametrize(("frames", "chance", "share"), [(400, 0.5, 1 / 8), (401, 0, 1 / 8), (401, 0.5, 5 / 16)])
+@pytest.mark.parametrize(("last", "farthest"), [(100, 170), (130, 170), (140, 100), (170, 100)])
+@pytest.mark.parametrize(("frames", "chance", "share"), [(400, 0.5, 1 / 8), (401, 0, 1 / 8), (401, 0.5, 9 / 16)])
 def test_a_grown_bird_meets_more_steep_gaps_and_still_all_others(last, farthest, frames, chance, share):
     game = GameState(1)
     game.scene = Scene((Pipe(100, 150, 250), Pipe(244, last, last + 100)))
