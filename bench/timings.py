@@ -12,9 +12,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import numpy as np
 from PIL import ImageGrab
@@ -34,6 +36,11 @@ def command(checkout: Path, *flags: object) -> tuple[float, float, str]:
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, words
     return time.perf_counter() - began, usage.ru_maxrss / 1024, output
+
+
+def at_its_best(checkout: Path, games: int) -> AbstractContextManager[object]:
+    """Without AVX-512, release 1.0 crawls through a single game unless oneDNN is off."""
+    return patch.dict(os.environ, {"TF_ENABLE_ONEDNN_OPTS": "0"} if checkout != ROOT and games == 1 else {})
 
 
 def help_time(checkout: Path) -> str:
@@ -58,8 +65,10 @@ def first_window(checkout: Path) -> str:
 
 def evaluation(games: int, cap: int, checkout: Path) -> str:
     flags = "-m", "Eval", "--model", checkout / "model.h5", "--json"
-    start_up = command(checkout, *flags, "--games", 1, "--cap", 1)[0]
-    seconds, _, output = command(checkout, *flags, "--games", games, "--cap", cap)
+    with at_its_best(checkout, 1):
+        start_up = command(checkout, *flags, "--games", 1, "--cap", 1)[0]
+    with at_its_best(checkout, games):
+        seconds, _, output = command(checkout, *flags, "--games", games, "--cap", cap)
     pipes = int(re.findall(r'"pipes": (\d+)', output)[0])
     return f"{start_up:.1f} s, then {pipes / (seconds - start_up):,.0f} pipes a second"
 
@@ -77,7 +86,8 @@ def training_speed(checkout: Path, *flags: object) -> float:
 
 def classic(checkout: Path) -> str:
     flags = "--recipe", "classic", "--frames", 510, "--observe-frames", 32, "--headless"
-    return f"{training_speed(checkout, *flags):.1f} steps a second"
+    with at_its_best(checkout, 1):
+        return f"{training_speed(checkout, *flags):.1f} steps a second"
 
 
 def ours_alone() -> Iterator[tuple[str, str]]:
