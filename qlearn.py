@@ -211,7 +211,7 @@ class Learner:
                     if terminal:
                         break
                 s_t1 = s_t if terminal else next_state(s_t, x_t1)  # after a death, `x_t1` is the next game's
-                player.move_on(s_t1, terminal, self.frames)
+                player.move_on(s_t1, terminal)
 
                 # Store.
                 transition = Transition(s_t, a_t, r_t, s_t1, 0.0 if terminal else discount)
@@ -277,11 +277,11 @@ class Player:
         self.state = next_state((), self.game.observe())
         self.trail.clear()
 
-    def move_on(self, s_t1: State, terminal: bool, frames: int) -> None:
+    def move_on(self, s_t1: State, terminal: bool) -> None:
         if not terminal:
             self.state = s_t1
             self.trail.append((self.game.scene, s_t1))
-        elif not rewind(self, frames):  # trick
+        elif not rewind(self):  # trick
             self.start_game(self.random.getrandbits(63))
 
     def get_state(self) -> Tree:
@@ -305,7 +305,7 @@ class Recipe(Settings):
     pooled: bool = option(False, "put a 2x2 max-pool after the first convolution, for under half the arithmetic")
     return_steps: int = option(1, "real rewards in a target before an estimate takes over; half in youth", 1, 100)
     rewind_chance: float = option(0.0, "chance that a death is followed by another try from just before it", 0, 0.99)
-    rewind_depth: int = option(18, "the most decisions that one rewind goes back; two thirds in youth", 3, 50)
+    rewind_depth: int = option(18, "the most decisions that one rewind goes back", 3, 50)
     advantage: float = option(0.0, "how much the worse action is marked down (advantage learning)", 0, 0.99)
     muon_rate: float = option(0.0, "Muon's learning rate, for the convolutions; 0 leaves them to the optimiser")
     memory_share: float = option(1.0, "the most that the memory keeps of all transitions so far", 0.01, 1)
@@ -319,9 +319,9 @@ class Recipe(Settings):
     checkpoint_seconds: float = option(30.0, "time between checkpoints", 0.1, 86_400)
 
 
-def rewind(player: Player, frames: int) -> bool:
+def rewind(player: Player) -> bool:
     """Go back to a moment before a death, and return whether it did. Deaths teach most, and this brings more."""
-    depth = player.random.randint(3, practice.deepest_rewind(frames, player.settings))
+    depth = player.random.randint(3, player.settings.rewind_depth)
     if player.random.random() >= player.settings.rewind_chance or depth > len(player.trail):
         return False
     for _ in range(depth - 1):
@@ -402,7 +402,7 @@ FAST = Recipe(
     frames=300_000, parallel_games=24, discount=0.95, memory=50_000, observe_frames=1_200, target_every=0,
     learning_rate=3e-4, first_epsilon=0.7, final_epsilon=0.05, hide_ground=True, pooled=True, return_steps=6,
     rewind_chance=0.95, advantage=0.5, muon_rate=0.028, memory_share=0.35, final_rate=0.01, youth_frames=25_000,
-    near_miss=0.3, steep_gaps=0.4, rewind_depth=27,
+    near_miss=0.3, steep_gaps=0.4,
 )  # fmt: skip
 CLASSIC = Recipe(  # the original script's constants
     frames=ENDLESS, parallel_games=1, frames_per_action=1, pixel_scale=255.0, initial_deviation=0.01, discount=0.99,

@@ -39,8 +39,7 @@ TRICKS = {
 
 def study(name: str, arms: Mapping[str, Mapping[str, Any]], page: str = "studies", **options: Any) -> None:
     """The first arm is the one that the others are held against."""
-    options.setdefault("seed", FIRST_SEED)
-    result = qlearn.compare(arms=arms, baseline=next(iter(arms)), dir=FOLDER / "runs", **options)
+    result = qlearn.compare(arms=arms, baseline=next(iter(arms)), seed=FIRST_SEED, dir=FOLDER / "runs", **options)
     if not result.finished:
         raise SystemExit(1)
     rows = [
@@ -65,13 +64,12 @@ def _flag(name: str, value: Any) -> str:
 
 def default(**options: Any) -> None:
     options.setdefault("seeds", 5)
-    study("default", {"the default Train": {}}, "figures", seed=5101, games=192, cap=275, **options)
+    study("default", {"the default Train": {}}, "figures", games=192, cap=275, **options)
 
 
 def tricks(**options: Any) -> None:
     without = {f"without {trick}": {name: getattr(qlearn.Recipe(), name)} for trick, name in TRICKS.items()}
     without["without Muon"] |= {"learning_rate": 0.001}  # Adam needs more for the convolutions
-    without["without a youth"] |= {"rewind_depth": 18}  # as deep as in youth
     options.setdefault("seeds", 5)
     study("tricks", {"fast": {}, **without}, **SHORT | options)
 

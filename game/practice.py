@@ -1,4 +1,4 @@
-"""The games that training plays, which may differ from the real one in their art, their gaps and where they start."""
+"""The games that training plays, which may differ from the real one in their art and in which gaps come."""
 
 import random
 from functools import cache
@@ -22,8 +22,6 @@ class Practice(Protocol):
     def frames_per_action(self) -> int: ...
     @property
     def youth_frames(self) -> int: ...
-    @property
-    def rewind_depth(self) -> int: ...
     @property
     def steep_gaps(self) -> float: ...
     @property
@@ -50,11 +48,6 @@ def _random_art(chance: random.Random) -> Sprites:
 def is_grown(frames: int, settings: Practice) -> bool:
     """Whether the bird flies so well that only its rare mistakes are left to work on."""
     return frames > 4 * settings.youth_frames or not settings.youth_frames
-
-
-def deepest_rewind(frames: int, settings: Practice) -> int:
-    """A beginner errs just before it dies. A grown bird errs some 20 decisions earlier, as it enters the gap before."""
-    return settings.rewind_depth if is_grown(frames, settings) else max(2 * settings.rewind_depth // 3, 3)
 
 
 def steepen(game: GameState, frames: int, settings: Practice) -> None:

@@ -167,17 +167,6 @@ def test_muon_evens_out_the_directions_of_a_gradient():
     assert (step * gradients[0]).sum() > 0
 
 
-@pytest.mark.parametrize(("depth", "frames", "deepest"), [(27, 400, 18), (27, 401, 27), (3, 400, 3)])
-def test_a_grown_bird_is_rewound_further(depth, frames, deepest):
-    settings = dataclasses.replace(PLAIN, rewind_chance=0.99, rewind_depth=depth, youth_frames=100)
-    player, depths = qlearn.Player(settings, None, random.Random(1)), set()
-    for _ in range(300):
-        player.trail.extend((Scene((), age=-back), ()) for back in range(depth, 0, -1))
-        if qlearn.rewind(player, frames):
-            depths.add(-player.game.scene.age)
-    assert depths == set(range(3, deepest + 1))
-
-
 def test_a_near_miss_costs_more_the_nearer_it_is():
     settings = dataclasses.replace(PLAIN, near_miss=0.5)
     costs = [qlearn.near_miss_penalty(Scene((Pipe(50, 100, 200),), y), settings) for y in (138, 170, 176, 180, 100)]
