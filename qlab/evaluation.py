@@ -2,16 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from game.rules import GAP
 from game.wrapped_flappy_bird import GameState
 from qlab.protocols import Agent, State
 from qlab.vision import Vision
 
-SIDE_BY_SIDE = 48  # more games at once are slower
+SIDE_BY_SIDE = 48  # more games in one call of the network are slower
+SMALLEST_HALF = 12  # games that are worth a thread
 
 
 @dataclass
@@ -43,6 +47,22 @@ class Tally:
             return f"at least {low:,.1f} ({self.pipes:,} pipes, 0 deaths; 95% range)"
         counts = f"{self.pipes:,} pipes, {self.deaths:,} death{'s' * (self.deaths != 1)}"
         return f"{self.skill:,.1f} ({counts}; 95% range {low:,.1f} to {high:,.1f})"
+
+
+class InHalves:
+    """An agent that decides for two halves of the games at once. TensorFlow alone leaves a second core often idle."""
+
+    def __init__(self, agent: Agent, pool: Executor) -> None:
+        self.agent, self.pool = agent, pool
+        self.network, self.vision = agent.network, agent.vision
+
+    def see(self, state: State, frame: np.ndarray) -> State:
+        return self.agent.see(state, frame)
+
+    def q_values(self, states: Sequence[State]) -> np.ndarray:
+        if (half := len(states) // 2) < SMALLEST_HALF:
+            return self.agent.q_values(states)
+        return np.concatenate(list(self.pool.map(self.agent.q_values, (states[:half], states[half:]))))
 
 
 def fresh_games(

@@ -4,7 +4,7 @@ import math
 import pytest
 
 import qlearn
-from qlab.evaluation import Tally, fresh_games, play_games
+from qlab.evaluation import Tally, fresh_games, measure, play_games
 from qlab.vision import Vision
 
 
@@ -22,6 +22,13 @@ def test_the_call_and_the_command_agree(command):
     assert [result[name] for name in ("pipes", "deaths", "scores")] == [tally.pipes, tally.deaths, tally.scores]
     assert result["skill_low"] == tally.range[0]
     assert {"games", "skill", "cap", "seed", "model"} <= result.keys()
+
+
+def test_many_games_on_two_threads_end_as_they_do_on_one():
+    agent = qlearn.load_agent("shipped")
+    alone = measure(agent, fresh_games(31, 2, agent.vision, gap=80), cap=4)
+    assert qlearn.evaluate(games=31, cap=4, gap=80, seed=2) == alone
+    assert len(set(alone.scores)) > 1
 
 
 def test_games_take_both_starts_in_turn():

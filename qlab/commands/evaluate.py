@@ -5,13 +5,14 @@ import math
 import statistics
 import sys
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tqdm import tqdm
 
 from qlab.backend import in_background
 from qlab.commands.birds import Bird, choose_bird, wake
-from qlab.evaluation import Tally, fresh_games, play_games
+from qlab.evaluation import SIDE_BY_SIDE, InHalves, Tally, fresh_games, play_games
 from qlab.options import RANGES, check_number
 from qlab.protocols import Script
 
@@ -58,7 +59,11 @@ def evaluate(
 
 def _measure(script: Script, bird: Bird, games: int, cap: int, seed: int, old_frames: str | None) -> Tally:
     agent = in_background(lambda: wake(bird, script, old_frames))
-    with tqdm(total=games * cap, unit="pipe", leave=False, mininterval=0.5, delay=1) as bar:
-        for tally in play_games(agent, fresh_games(games, seed, agent.vision, bird.assets, bird.gap), cap):
+    fresh = fresh_games(games, seed, agent.vision, bird.assets, bird.gap)
+    with (
+        ThreadPoolExecutor(2) as pool,
+        tqdm(total=games * cap, unit="pipe", leave=False, mininterval=0.5, delay=1) as bar,
+    ):
+        for tally in play_games(InHalves(agent, pool), fresh, cap, 2 * SIDE_BY_SIDE):
             bar.update(tally.pipes - bar.n)
     return tally
