@@ -1,8 +1,6 @@
 """A bird's exact odds: go on where Prove stops, count the fatal states, and work out the chance of meeting one."""
 
 import argparse
-import resource
-import time
 from array import array
 from collections import defaultdict
 from itertools import count
@@ -13,7 +11,6 @@ import scipy
 from tqdm import tqdm
 
 import qlearn
-from bench.common import DOCS, publish_table
 from game.rules import GAP, GAP_TOPS
 from game.sprites import load_sprites
 from qlab.commands.prove import START_PAIRS
@@ -52,27 +49,21 @@ def odds(search: Search, start: Start) -> Odds:
     for _ in range((SETTLING_LAPS + 1) * lap):
         lost.append(share[deaths].sum() / share.sum())
         share = step @ share
-    return Odds(len(numbers), len(fatal), sum(lost[-lap:]) / LAP_PIPES)
+    return Odds(len(numbers), len(fatal), float(sum(lost[-lap:])) / LAP_PIPES)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="shipped", help="only the shipped bird's table goes into the docs")
-    model = parser.parse_args().model
-    began, agent, found = time.monotonic(), qlearn.load_agent(model), []
+    parser.add_argument("--model", default="shipped")
+    agent, found = qlearn.load_agent(parser.parse_args().model), []
     for starts in START_PAIRS:
         search = Search(agent, load_sprites(None), GAP, GAP_TOPS)
         for start in starts:
             found.append(odds(search, start))
             print(start, found[-1], flush=True)
     states, fatal_states, deaths_per_pipe = zip(*found, strict=True)
-    row = [f"{sum(states):,}", f"{sum(fatal_states):,}", *(f"{each(deaths_per_pipe):.2e}" for each in (np.mean, max))]
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    row.append(f"{(time.monotonic() - began) / 60:.0f} minutes, {gigabytes:.1f} GB")
-    print(*row, sep=" | ")
-    if model == "shipped":
-        header = ["States", "Fatal", "Chance of a death at each pipe", "From the worst start", "The search took"]
-        publish_table(DOCS / "figures.md", "odds", header, [row])
+    print(f"Fatal states: {sum(fatal_states):,} of {sum(states):,}.")
+    print(f"Deaths for each pipe: {np.mean(deaths_per_pipe):.2e}")
 
 
 if __name__ == "__main__":
