@@ -12,13 +12,13 @@ import numpy as np
 from game.frames import shared_frame_maker
 from game.rules import WING_CYCLE, WING_FRAMES, Rules, Scene
 from game.sprites import Sprites
+from qlab.evaluation import SIDE_BY_SIDE
 from qlab.protocols import Agent, State
 from qlab.vision import STACK
 
 TOLERANCE = 1e-3  # Q-values this close may swap places on another processor, so both actions are followed
-BATCH = 48
 FRAMES_REMEMBERED = 100_000  # enough for the last four steps of most searches, in 700 MB
-PART_BITS = 24  # for the number of a bird's pose, or of all else in a scene; there are under 100,000 of either
+PART_BITS = 24  # for the number of a bird's pose, or of all else in a scene: room for 16 million
 KEY_MASK = 2 ** (2 * PART_BITS * STACK) - 1
 
 type View = bytes  # the digests of the four frames that the network sees
@@ -97,7 +97,7 @@ class Search:
         known = {node.key for node in reached}
         with ThreadPoolExecutor(2) as pool:  # the network works while Python plays
             while reached:
-                questions = map(self._question, itertools.batched(reached, BATCH, strict=False))
+                questions = map(self._question, itertools.batched(reached, SIDE_BY_SIDE, strict=False))
                 reached = []
                 for nodes, views, answers in pool.map(lambda each: self._answer(*each), questions, buffersize=4):
                     self.choices |= answers
