@@ -20,6 +20,7 @@ import numpy as np
 from game import practice
 from game.rules import DEATH_REWARD, FRAME_REWARD, GAP, GAP_RANGE, PIPE_REWARD, Scene
 from game.wrapped_flappy_bird import ACTIONS
+from qlab.adam import fused_adam
 from qlab.backend import at_least_two, keras, tf
 from qlab.calls import Calls
 from qlab.options import ENDLESS, option
@@ -96,8 +97,7 @@ class Agent:
         return self.compiled(tf.constant(self.inputs(at_least_two(states)))).numpy()[: len(states)]
 
     def reset(self) -> None:
-        """Forget the game that has ended."""
-        self.state: State = ()
+        self.state: State = ()  # forget the game that has ended
         self.frames_seen = 0
 
     def act(self, image: np.ndarray) -> int:
@@ -146,9 +146,8 @@ class Learner:
             self.target_network = keras.models.clone_model(network)
             self.target_network.set_weights(network.get_weights())
         self.agent = Agent(network, Vision.within(vars(settings)))
-
         self.muon = Muon(network, settings.muon_rate)  # trick: it takes some weights off the optimiser's hands
-        self.optimiser = keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8)
+        self.optimiser = fused_adam(settings.learning_rate, epsilon=1e-8)  # any of `keras.optimizers` will do
         self.optimiser.build(self.muon.other_weights)
         self.compiled_descend = tf.function(self.descend, autograph=False, reduce_retracing=True)
 
@@ -185,6 +184,8 @@ class Learner:
         settings = self.settings
         if settings.explore_frames:
             progress = (self.frames - settings.observe_frames) / settings.explore_frames
+        elif settings.youth_frames:  # trick: a grown bird's random deaths would drown its own rare ones
+            progress = max(progress, practice.growth(self.frames, settings))
         return float(np.interp(progress, (0, 1), (settings.first_epsilon, settings.final_epsilon)))
 
     def learn(self, supervisor: Supervisor) -> None:
@@ -312,7 +313,7 @@ class Recipe(Settings):
     final_rate: float = option(1.0, "share of the learning rates left at the end; they fall in the second half")
     youth_frames: int = option(0, "frames of a start with bigger steps and a shorter horizon", 0, ENDLESS)
     near_miss: float = option(0.0, "the penalty for each frame in which the bird grazes a pipe", 0, 1000)
-    steep_gaps: float = option(0.0, "once the bird is grown, the chance that a gap is as far as can be from the last")
+    steep_gaps: float = option(0.0, "once the bird is grown, the share of gaps that make the steepest drops")
     varied_art: float = option(0.0, "share of games drawn in random colours and shapes")
     gap: int = option(GAP, "height of the gap between pipes", *GAP_RANGE)
     initial_deviation: float = option(0.0, "deviation of the first weights; 0 suits it to each layer")
@@ -322,7 +323,8 @@ class Recipe(Settings):
 def rewind(player: Player) -> bool:
     """Go back to a moment before a death, and return whether it did. Deaths teach most, and this brings more."""
     depth = player.random.randint(3, player.settings.rewind_depth)
-    if player.random.random() >= player.settings.rewind_chance or depth > len(player.trail):
+    is_long = player.game.last_scene.score >= 25  # it has to end, or the bird would forget how games begin
+    if player.random.random() >= player.settings.rewind_chance or depth > len(player.trail) or is_long:
         return False
     for _ in range(depth - 1):
         player.trail.pop()
@@ -382,15 +384,13 @@ def falling_pace(frames: int, progress: float, settings: Recipe) -> float:
 
 def growing_horizon(frames: int, settings: Recipe) -> tuple[float, int]:
     """The discount and the steps of a return. Short sight is learned soonest, but the last deaths need foresight."""
-    age = frames / settings.youth_frames if settings.youth_frames else math.inf
-    discount = settings.discount ** float(np.interp(age, (0, 0.5, 4), (5, 2, 1)))
-    return discount, math.ceil(settings.return_steps / (1 if practice.is_grown(frames, settings) else 2))
+    growth = practice.growth(frames, settings)
+    discount = settings.discount ** float(np.interp(growth, (0, 1 / 8, 1), (5, 2, 1)))
+    return discount, math.ceil(settings.return_steps / (1 if growth > 1 else 2))
 
 
 def near_miss_penalty(scene: Scene, settings: Recipe) -> float:
     """A good bird rarely dies. With a cost for coming close, every pipe teaches it something."""
-    if not settings.near_miss:
-        return 0.0
     room = practice.room(scene)
     return settings.near_miss * (math.exp(-room / 6) if room > 0 else min(1 - room / 6, 2))
 
@@ -399,10 +399,10 @@ def near_miss_penalty(scene: Scene, settings: Recipe) -> float:
 
 TEXTBOOK = Recipe(hide_ground=True)
 FAST = Recipe(
-    frames=300_000, parallel_games=24, discount=0.95, memory=50_000, observe_frames=1_200, target_every=0,
+    frames=400_000, parallel_games=24, discount=0.95, memory=50_000, observe_frames=1_200, target_every=0,
     learning_rate=3e-4, first_epsilon=0.7, final_epsilon=0.05, hide_ground=True, pooled=True, return_steps=6,
     rewind_chance=0.95, advantage=0.5, muon_rate=0.028, memory_share=0.35, final_rate=0.01, youth_frames=25_000,
-    near_miss=0.3, steep_gaps=0.4,
+    near_miss=0.3, steep_gaps=0.5,
 )  # fmt: skip
 CLASSIC = Recipe(  # the original script's constants
     frames=ENDLESS, parallel_games=1, frames_per_action=1, pixel_scale=255.0, initial_deviation=0.01, discount=0.99,

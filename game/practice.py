@@ -1,5 +1,6 @@
 """The games that training plays, which may differ from the real one in their art and in which gaps come."""
 
+import math
 import random
 from functools import cache
 from typing import Protocol
@@ -45,21 +46,21 @@ def _random_art(chance: random.Random) -> Sprites:
     return Sprites(draw_art(random_style(chance)))
 
 
-def is_grown(frames: int, settings: Practice) -> bool:
-    """Whether the bird flies so well that only its rare mistakes are left to work on."""
-    return frames > 4 * settings.youth_frames or not settings.youth_frames
+def growth(frames: int, settings: Practice) -> float:
+    """From 0 at the start. Past 1 the bird is grown: it flies so well that only rare mistakes are left to work on."""
+    return frames / (4 * settings.youth_frames) if settings.youth_frames else math.inf
 
 
 def steepen(game: GameState, frames: int, settings: Practice) -> None:
-    """Often put the next gap as far from the last as can be. A grown bird dies mostly at steep drops."""
-    if settings.steep_gaps and is_grown(frames, settings):
+    """Often put the highest gap after any other, and the lowest after that. A grown bird dies mostly at that drop."""
+    if settings.steep_gaps and growth(frames, settings) > 1:
         game.rules.gap_tops = _tops_after(game.scene.pipes[-1].top, round(100 * settings.steep_gaps))
 
 
 @cache
 def _tops_after(last: int, percent_steep: int) -> list[int]:
-    farthest = max(GAP_TOPS, key=lambda top: abs(top - last))
-    return [farthest] * len(GAP_TOPS) * percent_steep + [*GAP_TOPS] * (100 - percent_steep)
+    steep = max(GAP_TOPS) if last == min(GAP_TOPS) else min(GAP_TOPS)
+    return [steep] * len(GAP_TOPS) * percent_steep + [*GAP_TOPS] * (100 - percent_steep)
 
 
 def room(scene: Scene) -> float:

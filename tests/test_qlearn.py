@@ -35,7 +35,7 @@ class CountingGame:
     """Each frame is filled with its number. Frame 2 passes a pipe, and frame 5 is a death."""
 
     def __init__(self, *_):
-        self.scene = self.last_scene = 0
+        self.scene, self.last_scene = 0, Scene(())
 
     def observe(self):
         return np.full((80, 80), self.scene, np.uint8)
@@ -92,6 +92,24 @@ def test_a_rewind_returns_to_a_moment_the_bird_was_in(counting):
     assert (player.game.scene, numbers(player.state), player.pending) == (2, [2, 1, 0, 0], [])
 
 
+def test_a_long_game_is_not_rewound(counting):
+    learner = counting(rewind_chance=0.99, rewind_depth=3)
+    (player,) = learner.players
+    player.game.last_scene = Scene((), score=25)
+    learn(learner, 5)
+    assert (player.game.scene, numbers(player.state)) == (0, [0, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("youth", "frames", "progress", "epsilon"),
+    [(100, 200, 0.1, 0.3), (100, 400, 0.2, 0.1), (100, 100, 0.5, 0.3), (0, 400, 0.25, 0.4)],
+)
+def test_epsilon_has_fallen_by_the_end_or_once_the_bird_is_grown(youth, frames, progress, epsilon):
+    learner = make_learner(first_epsilon=0.5, final_epsilon=0.1, youth_frames=youth)
+    learner.frames = frames
+    assert learner.epsilon(progress) == pytest.approx(epsilon)
+
+
 def test_epsilon_greedy():
     chance = random.Random(0)
     actions = [qlearn.epsilon_greedy(np.array(FLAP), 0.4, 0.25, chance) for _ in range(4000)]
@@ -137,7 +155,6 @@ def test_every_weight_of_the_default_learns_and_no_schedule_is_frozen_by_compili
     learner.update(batch, pace=0.5)
     assert not same(learner.network.get_weights(), before)
     assert learner.compiled_descend.experimental_get_tracing_count() == 1
-    assert [learner.epsilon(0), learner.epsilon(1)] == [FAST.first_epsilon, FAST.final_epsilon]
 
 
 def test_acting_and_learning_see_the_same_q_values():
@@ -273,12 +290,12 @@ def test_one_update_of_a_published_recipe(recipe):
     assert [np.abs(step).max() for step in steps] == pytest.approx([1e-6] * 10, rel=0.02)
 
 
-@pytest.mark.parametrize(("last", "farthest"), [(100, 170), (130, 170), (140, 100), (170, 100)])
+@pytest.mark.parametrize(("last", "steep"), [(100, 170), (110, 100), (140, 100), (170, 100)])
 @pytest.mark.parametrize(("frames", "chance", "share"), [(400, 0.5, 1 / 8), (401, 0, 1 / 8), (401, 0.5, 9 / 16)])
-def test_a_grown_bird_meets_more_steep_gaps_and_still_all_others(last, farthest, frames, chance, share):
+def test_a_grown_bird_meets_more_steep_gaps_and_still_all_others(last, steep, frames, chance, share):
     game = GameState(1)
     game.scene = Scene((Pipe(100, 150, 250), Pipe(244, last, last + 100)))
     practice.steepen(game, frames, dataclasses.replace(PLAIN, steep_gaps=chance, youth_frames=100))
     tops = [game.rules.new_pipe(0).top for _ in range(2000)]
-    assert tops.count(farthest) / len(tops) == pytest.approx(share, abs=0.03)
+    assert tops.count(steep) / len(tops) == pytest.approx(share, abs=0.03)
     assert set(tops) == set(range(100, 171, 10))
