@@ -7,6 +7,7 @@ from helpers import SHIPPED
 from PIL import Image
 
 import qlearn
+from bench.odds import odds
 from game.sprites import load_sprites
 from game.wrapped_flappy_bird import GameState
 from qlab.commands import prove
@@ -112,6 +113,13 @@ def test_one_planted_fatal_state_is_found_and_happens_in_the_real_game(fatal_fla
     agent.planted = {key: (1 + 3 * TOLERANCE, 1.0)}
     with pytest.raises(UserError, match="did not happen again"):
         witness(death, agent, load_sprites(None), WIDE)
+
+
+@pytest.mark.parametrize(("gap_tops", "chance"), [([130], 0), ([130, 300], 1 / 2), ([130, 300, 310], 2 / 3)])
+def test_the_odds_of_a_death_are_those_of_a_gap_that_is_out_of_reach(gap_tops, chance):
+    found = odds(Search(Hoverer(), load_sprites(None), WIDE, gap_tops), Start(0, 0))
+    assert found.deaths_per_pipe == pytest.approx(chance, abs=0.01)
+    assert bool(found.fatal_states) == bool(chance)
 
 
 def test_a_proof_covers_all_starts_and_names_the_file(command, monkeypatch):
