@@ -1,4 +1,4 @@
-"""Keras's Adam, with its dozen passes over the weights done as one. That is a sixth of an update of `classic`."""
+"""Keras's Adam, with its dozen passes over the weights done as one. They take a fifth of an update of `classic`."""
 
 from qlab.backend import keras, tf
 
