@@ -74,6 +74,17 @@ def at_least_two[Item](batch: Sequence[Item]) -> Sequence[Item]:
     return [*batch, *batch] if len(batch) == 1 else batch
 
 
+@contextmanager
+def unfused_layers() -> Iterator[None]:
+    """With AVX-512, a dense layer that TensorFlow has fused with its ReLU copies all its weights at every call."""
+    before = tf.config.optimizer.get_experimental_options().get("remapping")
+    tf.config.optimizer.set_experimental_options({"remapping": False})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"remapping": before})
+
+
 class _LoadedOnUse:
     def __init__(self, name: str) -> None:
         self._name = name

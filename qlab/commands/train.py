@@ -5,14 +5,14 @@ import gc
 import os
 import time
 from argparse import Namespace
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
-from qlab.backend import load_tensorflow
+from qlab.backend import load_tensorflow, unfused_layers
 from qlab.commands import planning
 from qlab.commands.birds import load_agent
 from qlab.commands.shell import command_line
@@ -28,7 +28,7 @@ from qlab.training.archive import Archive
 from qlab.training.contest import Best
 from qlab.training.metrics import Row, latest_test
 from qlab.training.stopping import say, stop_on_signals
-from qlab.training.supervisor import Supervisor
+from qlab.training.supervisor import SLOW_RECIPES, Supervisor
 
 if TYPE_CHECKING:
     from qlab.view.training_window import TrainingWindow
@@ -157,7 +157,10 @@ class _Job:
         run_folder.write_plan(self.folder, plan)
         run_folder.keep_script(self.folder, self.script.path)
 
-        with closing(Supervisor(learner, model, plan, self.archive, began, self.stop, verbose)) as supervisor:
+        with (
+            unfused_layers() if plan.recipe in SLOW_RECIPES else nullcontext(),  # they update after every frame
+            closing(Supervisor(learner, model, plan, self.archive, began, self.stop, verbose)) as supervisor,
+        ):
             if window:
                 window.follow(learner.agent, model.advantage, plan.assets, plan.settings["gap"], supervisor.status)
             learner.learn(supervisor)
