@@ -27,7 +27,7 @@ STATUSES = {"proof": 0, "death": 3, "unfinished": 4}
 START_PAIRS = [(Start(beats, idle), Start(beats + 2, idle)) for idle in (1, 0) for beats in (0, 1)]
 EXTREME_TOPS = (GAP_TOPS[0], GAP_TOPS[-1])
 USUAL_STATES = 30_000_000
-MOST_STATES = 12_000_000  # of one pair of starts: more would not fit into 4 GB
+MOST_REMEMBERED = 20_000_000  # more would not fit into 4 GB
 
 
 @dataclasses.dataclass
@@ -100,7 +100,7 @@ def _search(agent: Agent, sprites: Sprites, gap: int, gap_tops: Sequence[int], d
                         return dataclasses.replace(finding, death=retrace(fatal[0]))
                     if time.monotonic() >= deadline:
                         return dataclasses.replace(finding, cut_short_by="Out of time")
-                    if search.visited > MOST_STATES:
+                    if search.remembered > MOST_REMEMBERED:
                         return dataclasses.replace(finding, cut_short_by="Out of memory")
             except KeyboardInterrupt:
                 return dataclasses.replace(finding, cut_short_by="Stopped")

@@ -82,6 +82,7 @@ class Search:
         self.choices: dict[View, tuple[int, ...]] = {}  # states that look alike share one call of the network
         self.numbers: dict[tuple[object, ...], int] = defaultdict(itertools.count().__next__)
         self.visited = 0
+        self.remembered = 0  # views, and states of the present start: these fill the memory
         make_frame = shared_frame_maker(sprites, agent.vision.smooth, agent.vision.sky)
 
         @lru_cache(FRAMES_REMEMBERED)
@@ -110,6 +111,7 @@ class Search:
                         known.add(node.key)
                         reached.append(node)
                     self.visited += len(nodes)
+                    self.remembered = len(self.choices) + len(known)
                     yield moves
 
     def openings(self, start: Start) -> Iterator[Node]:

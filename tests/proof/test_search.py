@@ -145,3 +145,13 @@ def test_running_out_of_time_is_no_proof(command):
     status, output, words = command("-m", "Prove", "--minutes", 0.001, "--json")
     assert (status, json.loads(output)["ending"]) == (4, "unfinished")
     assert "Out of time" in words and "no proof" in words
+
+
+def test_the_limit_of_memory_counts_what_is_kept_and_not_the_starts_that_are_done(monkeypatch):
+    monkeypatch.setattr(prove, "GAP_TOPS", [130])
+    monkeypatch.setattr(prove, "EXTREME_TOPS", [130])
+    monkeypatch.setattr(prove, "START_PAIRS", [[start := Start(0, 0)] * 3])
+    once = run(Hoverer(), [start], [130])[0]
+    for room, cut_short_by in (0, ""), (-1, "Out of memory"):
+        monkeypatch.setattr(prove, "MOST_REMEMBERED", once.visited + len(once.choices) + room)
+        assert prove.examine(Hoverer(), load_sprites(None), WIDE, deadline=np.inf).cut_short_by == cut_short_by
