@@ -1,4 +1,4 @@
-"""A breadth-first search of all the states that a bird can reach."""
+"""A search of all the states that a bird can reach, pipe by pipe."""
 
 import itertools
 from collections import defaultdict
@@ -17,7 +17,8 @@ from qlab.protocols import Agent, State
 from qlab.vision import STACK
 
 TOLERANCE = 1e-3  # Q-values this close may swap places on another processor, so both actions are followed
-FRAMES_REMEMBERED = 100_000  # enough for the last four steps of most searches, in 700 MB
+FOLLOWED_TOGETHER = 40 * SIDE_BY_SIDE  # states; so few that their frames are still there for the next step
+FRAMES_REMEMBERED = 2 * STACK * FOLLOWED_TOGETHER
 PART_BITS = 24  # for the number of a bird's pose, or of all else in a scene: room for 16 million
 KEY_MASK = 2 ** (2 * PART_BITS * STACK) - 1
 
@@ -93,13 +94,15 @@ class Search:
         self.look = look
 
     def moves(self, start: Start) -> Iterator[list[Move]]:
-        """Yield the moves from each batch of states, the earliest first, until no state is left."""
-        reached = list(self.openings(start))
+        """Yield the moves from each batch of states, until no state is left. Those past a new gap wait for the rest."""
+        reached, past_new_gap = list(self.openings(start)), list[Node]()
         known = {node.key for node in reached}
         with ThreadPoolExecutor(2) as pool:  # the network works while Python plays
-            while reached:
-                questions = map(self._question, itertools.batched(reached, SIDE_BY_SIDE, strict=False))
-                reached = []
+            while reached or past_new_gap:
+                if not reached:
+                    reached, past_new_gap = past_new_gap, []
+                newest, reached[-FOLLOWED_TOGETHER:] = reached[-FOLLOWED_TOGETHER:], []
+                questions = map(self._question, itertools.batched(newest, SIDE_BY_SIDE, strict=False))
                 for nodes, views, answers in pool.map(lambda each: self._answer(*each), questions, buffersize=4):
                     self.choices |= answers
                     moves = [
@@ -107,9 +110,10 @@ class Search:
                         for node, view in zip(nodes, views, strict=True)
                         for rank, action in enumerate(self.choices[view])
                     ]
-                    for node in (node for move in moves for node in move.outcomes if node.key not in known):
-                        known.add(node.key)
-                        reached.append(node)
+                    for move in moves:
+                        for node in (node for node in move.outcomes if node.key not in known):
+                            known.add(node.key)
+                            (past_new_gap if len(move.outcomes) > 1 else reached).append(node)
                     self.visited += len(nodes)
                     self.remembered = len(self.choices) + len(known)
                     yield moves

@@ -74,7 +74,8 @@ def test_a_game_without_chance_has_exactly_the_states_that_a_long_flight_meets(s
     assert set(search.choices) == {view_of(agent, state) for state in states}
 
 
-def test_two_states_have_one_key_only_if_they_have_the_same_scenes_and_each_is_visited_once():
+def test_two_states_have_one_key_only_if_they_have_the_same_scenes_and_each_is_visited_once(monkeypatch):
+    monkeypatch.setattr("qlab.proof.search.FOLLOWED_TOGETHER", 5)
     search = Search(Hoverer(), load_sprites(None), WIDE, [100, 170])
     moves = [move for moves in search.moves(Start(0, 1)) for move in moves]
     nodes = [move.node for move in moves] + [node for move in moves for node in move.outcomes]
@@ -148,10 +149,8 @@ def test_running_out_of_time_is_no_proof(command):
 
 
 def test_the_limit_of_memory_counts_what_is_kept_and_not_the_starts_that_are_done(monkeypatch):
-    monkeypatch.setattr(prove, "GAP_TOPS", [130])
-    monkeypatch.setattr(prove, "EXTREME_TOPS", [130])
     monkeypatch.setattr(prove, "START_PAIRS", [[start := Start(0, 0)] * 3])
     once = run(Hoverer(), [start], [130])[0]
     for room, cut_short_by in (0, ""), (-1, "Out of memory"):
         monkeypatch.setattr(prove, "MOST_REMEMBERED", once.visited + len(once.choices) + room)
-        assert prove.examine(Hoverer(), load_sprites(None), WIDE, deadline=np.inf).cut_short_by == cut_short_by
+        assert prove._search(Hoverer(), load_sprites(None), WIDE, [130], np.inf).cut_short_by == cut_short_by
