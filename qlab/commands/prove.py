@@ -26,7 +26,7 @@ STATUSES = {"proof": 0, "death": 3, "unfinished": 4}
 # Two beats apart, the wings look the same some pipes later. Such starts share a search, for half the work.
 START_PAIRS = [(Start(beats, idle), Start(beats + 2, idle)) for idle in (1, 0) for beats in (0, 1)]
 EXTREME_TOPS = (GAP_TOPS[0], GAP_TOPS[-1])
-USUAL_STATES = 90_000_000
+USUAL_STATES = 83_000_000
 MOST_REMEMBERED = 22_000_000  # more would not fit into 4 GB
 
 
